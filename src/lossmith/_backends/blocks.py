@@ -1,0 +1,73 @@
+"""The block executor: runs any loss on pieces small enough for its temporaries to stay in cache."""
+
+import functools
+import itertools
+import math
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from lossmith._backends.generic import Array, Backend, Kernel
+
+Index = tuple[slice, ...]
+
+
+def partition(shape: Sequence[int], strides: Sequence[int], axis: int | None, size: int) -> Iterator[Index]:
+    """Cut `shape` into blocks of about `size` elements, in memory order, never across `axis`."""
+    steps = list(shape)
+    room = size if axis is None else size // shape[axis]
+    for cut in sorted(range(len(shape)), key=lambda other: abs(strides[other])):
+        if cut != axis:
+            pieces = math.ceil(shape[cut] / max(room, 1))
+            steps[cut] = math.ceil(shape[cut] / pieces)
+            room //= shape[cut]
+    return itertools.product(
+        *(
+            [slice(start, start + step) for start in range(0, length, step)]
+            for length, step in zip(shape, steps, strict=True)
+        )
+    )
+
+
+def block_of(operand: Array | None, index: Index) -> Array | None:
+    """The operand's part of a block. An axis of length 1 serves every block."""
+    if operand is None:
+        return None
+    return operand[tuple(slice(None) if n == 1 else part for n, part in zip(operand.shape, index, strict=True))]
+
+
+def run_blocks(
+    xp: Backend,
+    kernel: Kernel,
+    operands: Sequence[Array],
+    axis: int | None,
+    divisor: float | None,
+    blocks: Iterator[Index],
+    write_gradient: Callable[[Index, Array, Array | None], None] | None = None,
+) -> Array:
+    """`Backend.evaluate`, block by block. `write_gradient` receives each block's slope and weight."""
+    _keep_temporaries_on_heap()
+    result = None
+    total = 0.0  # a Python float is a double, so that many blocks add up without loss
+    for index in blocks:
+        losses, slope, weight = kernel(xp, *[block_of(operand, index) for operand in operands])
+        if write_gradient is not None:
+            assert slope is not None
+            write_gradient(index, slope(), weight)
+        if weight is not None:
+            losses = losses * weight
+        if divisor is not None:
+            total += float(xp.sum(losses))
+            continue
+        if result is None:
+            shape = [1 if other == axis else n for other, n in enumerate(operands[0].shape)]
+            result = xp.empty(shape, dtype=losses.dtype)
+        result[index] = losses
+    return result if divisor is None else xp.scalar(total / divisor, losses.dtype, losses)
+
+
+@functools.cache
+def _keep_temporaries_on_heap() -> None:
+    # glibc returns freed memory to the kernel beyond twice the largest allocation (up to 32 MiB) that
+    # it has seen freed. Until it has seen a large one, every block would page-fault anew.
+    np.empty(30 << 20, dtype=np.uint8)

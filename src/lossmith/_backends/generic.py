@@ -1,0 +1,183 @@
+"""The namespace that formulas see: the array API, plus the primitives that the standard lacks.
+
+Each primitive here is the generic twin, written in the standard alone. A backend overrides one only
+with something equal in value and gradient. Kinks are built from `where`, since the frameworks
+disagree on the gradients of abs, maximum and clip.
+"""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import array_api_compat
+
+from lossmith._backends.host import as_numpy
+
+Array: TypeAlias = Any
+DType: TypeAlias = Any
+
+#: The derivative of each loss by its prediction, computed on demand. None leaves it to autodiff.
+Slope: TypeAlias = Callable[[], Array] | None
+
+#: Maps a backend and the operands (or any block of them) to losses, their slope and their weights.
+Kernel: TypeAlias = Callable[..., tuple[Array, Slope, Array | None]]
+
+_DLPACK_CPU = 1
+
+
+class Backend:
+    """An array API library, usable as `xp`."""
+
+    name = "an array library"
+
+    #: Whether eager CPU work that needs no gradient is faster on NumPy views of the arrays.
+    prefers_numpy = False
+
+    def __init__(self, library: Any) -> None:
+        self.library = library
+        # Copied, since forwarding through __getattr__ costs as much as a small operation.
+        own = set(dir(self))
+        vars(self).update({k: v for k, v in vars(library).items() if k[0] != "_" and k not in own})
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any: ...
+
+    # Conversion and inspection
+
+    def convert(self, value: Any, like: Array) -> Array:
+        """`value`, an array of this backend or host data, on the device of `like`."""
+        own = isinstance(value, type(like))
+        return self.asarray(value if own else as_numpy(value), device=self.device(like))
+
+    def to_numpy(self, x: Array) -> Array:
+        return as_numpy(x)
+
+    def device(self, x: Array) -> Any:
+        return x.device
+
+    def kind(self, x: Array) -> str:
+        """One of "bool", "integral", "real floating" and "complex floating"."""
+        kinds = ("real floating", "integral", "bool", "complex floating")
+        return next(kind for kind in kinds if self.isdtype(x.dtype, kind))
+
+    def widest_float(self, like: Array) -> DType:
+        return self.float64
+
+    def as_index(self, x: Array) -> Array:
+        return self.astype(x, self.int64, copy=False)
+
+    def scalar(self, value: Any, dtype: DType, like: Array) -> Array:
+        return self.asarray(value, dtype=dtype, device=self.device(like))
+
+    def shape(self, x: Array) -> tuple[Any, ...]:
+        """The lengths of the axes, symbolic where `x.shape` holds None."""
+        return tuple(x.shape)
+
+    def require_lengths(self, x: Array, like: Array, except_axis: int | None) -> Array:
+        """`x`, made to fail at run time if an axis of unknown length differs from that of `like`."""
+        return x
+
+    def is_concrete(self, x: Array) -> bool:
+        """Whether `x` holds values now, on whatever device, rather than standing for them in a trace."""
+        return not array_api_compat.is_lazy_array(x)
+
+    def is_readable(self, x: Array) -> bool:
+        """Whether Python can read `x` now, without a trace breaking or a device synchronising."""
+        return self.is_concrete(x) and x.__dlpack_device__()[0] == _DLPACK_CPU
+
+    def bounds(self, x: Array) -> tuple[float, float]:
+        """The least and greatest entry of a readable, non-empty array; NaN if it holds one."""
+        return float(self.min(x)), float(self.max(x))
+
+    # Gradients
+
+    def stop_gradient(self, x: Array) -> Array:
+        return x
+
+    def barrier(self, x: Array) -> Array:
+        """`x`, hidden from a compiler that would reassociate arithmetic on it."""
+        return x
+
+    # Element by element
+
+    def keep(self, mask: Array, x: Array) -> Array:
+        """`x` where `mask` holds, and 0 elsewhere, whatever `x` holds there."""
+        return self.where(mask, x, 0)
+
+    def step(self, x: Array) -> Array:
+        """1 where `x` is positive and 0 elsewhere, in the dtype of `x`."""
+        return self.astype(x > 0, x.dtype)
+
+    def relu(self, x: Array) -> Array:
+        """max(x, 0), with gradient 0 at 0."""
+        return self.where(x <= 0, 0.0, x)
+
+    def clip(self, x: Array, min: float | None = None, max: float | None = None) -> Array:
+        """The standard's clip, with gradient 1 on the bounds."""
+        x = x if min is None else self.where(x < min, min, x)
+        return x if max is None else self.where(x > max, max, x)
+
+    def weigh(self, weight: Array, x: Array) -> Array:
+        """weight * x, where 0 times infinity is 0."""
+        return weight * self.where((weight == 0) & (self.abs(x) == math.inf), 0.0, x)
+
+    # Along the class axis. Labels keep that axis, with length 1.
+
+    def log_softmax(self, x: Array, axis: int) -> Array:
+        shifted = x - self.stop_gradient(self.max(x, axis=axis, keepdims=True))
+        return shifted - self.log(self.sum(self.exp(shifted), axis=axis, keepdims=True))
+
+    def is_label(self, labels: Array, like: Array, axis: int) -> Array:
+        """The one-hot form of `labels`, as booleans in the shape of `like`."""
+        classes = self.arange(self.shape(like)[axis], dtype=labels.dtype, device=self.device(like))
+        return labels == self.reshape(classes, (-1,) + (1,) * (like.ndim - axis - 1))
+
+    def one_hot(self, labels: Array, like: Array, axis: int) -> Array:
+        return self.astype(self.is_label(labels, like, axis), like.dtype)
+
+    def pick(self, x: Array, labels: Array, axis: int) -> Array:
+        """The entry of `x` at each label."""
+        return self.take_along_axis(x, labels, axis=axis)
+
+    def put(self, x: Array, labels: Array, value: Any, axis: int) -> Array:
+        """`x` with `value` at each label. May write into `x`, so pass a temporary."""
+        return self.where(self.is_label(labels, x, axis), value, x)
+
+    def segment_sum(self, index: Array, weight: Array | None, size: int) -> Array:
+        """For each of `size` bins, how many flat indices name it, or the sum of their weights."""
+        order = self.argsort(index)
+        bins = self.arange(size + 1, dtype=index.dtype, device=self.device(index))
+        edges = self.searchsorted(self.take(index, order), bins)
+        if weight is not None:
+            ordered = self.astype(self.take(weight, order), self.widest_float(weight))
+            edges = self.take(self.cumulative_sum(ordered, include_initial=True), edges)
+        return edges[1:] - edges[:-1]
+
+    # Running a loss
+
+    def evaluate(self, kernel: Kernel, operands: Sequence[Array], axis: int | None, divisor: Any) -> Array:
+        """The kernel's weighted losses; or, given a `divisor`, their sum divided by it.
+
+        The operands are None or arrays of one rank. The first has the full shape, and the kernel's
+        slope refers to it. The kernel may reduce over `axis` alone, keeping it with length 1.
+        """
+        losses, _, weight = kernel(self, *operands)
+        if weight is not None:
+            losses = losses * weight
+        if divisor is None:
+            return losses
+        total = self.sum(losses)
+        return total if type(divisor) is int and divisor == 1 else self.divide_by(total, divisor)
+
+    def divide_by(self, x: Array, divisor: Any) -> Array:
+        """x / divisor, for a 0-d array or a Python number of any size."""
+        return x / divisor
+
+
+@functools.cache
+def backend_for_library(library: Any) -> Backend:
+    backend = Backend(library)
+    backend.name = library.__name__
+    return backend

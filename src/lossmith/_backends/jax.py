@@ -1,0 +1,78 @@
+"""JAX, with or without 64-bit types."""
+
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from lossmith._backends.generic import Array, Backend, DType
+from lossmith._backends.host import as_numpy
+
+_TERMS_PER_PARTIAL_SUM = 1024
+
+
+class Jax(Backend):
+    name = "JAX"
+    prefers_numpy = True
+
+    def convert(self, value: Any, like: Array) -> Array:
+        if isinstance(value, jax.Array):
+            return value
+        if isinstance(value, list | tuple) and any(isinstance(v, jax.Array) for v in jax.tree.leaves(value)):
+            return jnp.asarray(value)  # jit turns a list argument into a list of tracers
+        array = as_numpy(value)
+        fitted = array.astype(jax.dtypes.canonicalize_dtype(array.dtype), copy=False)
+        wrapped = array.dtype.kind in "iu" and fitted is not array and (fitted != array).any()
+        return jnp.asarray(array.astype(float) if wrapped else fitted)
+
+    def device(self, x: Array) -> Any:
+        return None  # tracers have none, and uncommitted arrays follow their operands
+
+    def widest_float(self, like: Array) -> DType:
+        return jax.dtypes.canonicalize_dtype(jnp.float64)
+
+    def as_index(self, x: Array) -> Array:
+        return x.astype(int)
+
+    def is_concrete(self, x: Array) -> bool:
+        if isinstance(x, jax.core.Tracer) or not x.is_fully_addressable:
+            return False
+        # Under jit a captured array is concrete, but nothing computed from it is.
+        return not isinstance(jnp.negative(0), jax.core.Tracer)
+
+    def is_readable(self, x: Array) -> bool:
+        return self.is_concrete(x) and all(device.platform == "cpu" for device in x.devices())
+
+    def bounds(self, x: Array) -> tuple[float, float]:
+        array = as_numpy(x)
+        return array.min().item(), array.max().item()
+
+    def stop_gradient(self, x: Array) -> Array:
+        return jax.lax.stop_gradient(x)
+
+    def barrier(self, x: Array) -> Array:
+        return jax.lax.optimization_barrier(x)  # type: ignore[no-untyped-call]
+
+    def abs(self, x: Array) -> Array:
+        return x * jnp.sign(x)  # jnp.abs has gradient 1 at 0
+
+    def segment_sum(self, index: Array, weight: Array | None, size: int) -> Array:
+        if weight is None:
+            return jnp.zeros(size, int).at[index].add(1)
+        weight = weight.astype(self.widest_float(weight))
+        if weight.dtype == jnp.float64:
+            return jnp.zeros(size, weight.dtype).at[index].add(weight)
+        # A scatter adds its terms in turn, which drifts in float32. So keep each sum short, and sum
+        # the leading bits, which add without rounding, apart from the rest.
+        terms = max(_TERMS_PER_PARTIAL_SUM, size)
+        partial = jnp.zeros((math.ceil(index.size / terms), size), weight.dtype)
+        cells = partial.at[jnp.arange(index.size) // terms, index]
+        leading = jax.lax.reduce_precision(weight, exponent_bits=8, mantissa_bits=7)
+        return cells.add(leading).sum(axis=0) + cells.add(weight - leading).sum(axis=0)
+
+    def divide_by(self, x: Array, divisor: Any) -> Array:
+        return x / jnp.asarray(divisor, x.dtype)  # a bare int would have to fit int32
+
+
+JAX = Jax(jnp)

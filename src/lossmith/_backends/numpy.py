@@ -1,0 +1,60 @@
+"""NumPy, which also serves lists and pandas columns."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from lossmith._backends.blocks import partition, run_blocks
+from lossmith._backends.generic import Array, Backend, DType, Kernel
+from lossmith._backends.host import as_numpy
+
+BLOCK_SIZE = 1 << 15
+
+_KINDS = {"b": "bool", "i": "integral", "u": "integral", "f": "real floating"}
+
+
+class NumPy(Backend):
+    name = "NumPy"
+
+    def convert(self, value: Any, like: Array) -> Array:
+        return as_numpy(value)
+
+    def kind(self, x: Array) -> str:
+        return _KINDS[x.dtype.kind]
+
+    def astype(self, x: Array, dtype: DType, copy: bool = False) -> Array:
+        return x.astype(dtype, copy=copy)
+
+    def scalar(self, value: Any, dtype: DType, like: Array) -> Array:
+        return np.dtype(dtype).type(value)
+
+    def is_readable(self, x: Array) -> bool:
+        return True
+
+    def bounds(self, x: Array) -> tuple[float, float]:
+        return x.min().item(), x.max().item()
+
+    def relu(self, x: Array) -> Array:
+        return np.maximum(x, 0)
+
+    def clip(self, x: Array, min: float | None = None, max: float | None = None) -> Array:
+        return x.clip(min, max)
+
+    def weigh(self, weight: Array, x: Array) -> Array:
+        product = weight * x
+        return super().weigh(weight, x) if np.isnan(product).any() else product
+
+    def segment_sum(self, index: Array, weight: Array | None, size: int) -> Array:
+        return np.bincount(index, weight, size)
+
+    def evaluate(self, kernel: Kernel, operands: Sequence[Array], axis: int | None, divisor: Any) -> Array:
+        first = operands[0]
+        with np.errstate(all="ignore"):  # as in the frameworks, NaN and inf show in the result
+            if first.size <= BLOCK_SIZE:
+                return super().evaluate(kernel, operands, axis, divisor)
+            blocks = partition(first.shape, first.strides, axis, BLOCK_SIZE)
+            return run_blocks(self, kernel, operands, axis, divisor and float(divisor), blocks)
+
+
+NUMPY = NumPy(np)

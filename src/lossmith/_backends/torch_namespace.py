@@ -1,0 +1,143 @@
+"""PyTorch's operations: one set that autograd can follow, and a faster one for inside the executor."""
+
+import math
+from typing import Any
+
+import array_api_compat.torch as compat
+import numpy as np
+import torch
+from torch import Tensor
+
+from lossmith._backends.generic import Array, Backend, DType
+from lossmith._backends.host import as_numpy
+
+_SAME_WIDTH_INTEGER = {torch.float32: torch.int32, torch.float64: torch.int64}
+_WITHOUT_KERNELS = (torch.uint16, torch.uint32, torch.uint64)
+
+
+def is_eager_cpu(x: Tensor) -> bool:
+    """Whether `x` is an ordinary CPU tensor, outside every trace and torch.func transform."""
+    return (
+        not torch.compiler.is_compiling()
+        and type(x) in (Tensor, torch.nn.Parameter)
+        and x.is_cpu
+        and not torch._C._are_functorch_transforms_active()
+        and not torch._C._len_torch_dispatch_stack()
+        and not torch._C._is_tracing()
+    )
+
+
+class Operations(Backend):
+    name = "PyTorch"
+    prefers_numpy = True
+
+    def __init__(self) -> None:
+        super().__init__(compat)
+        # array-api-compat's wrappers cost more than a small operation, and some break torch.compile.
+        vars(self).update(where=torch.where, reshape=torch.reshape, sign=torch.sign, relu=torch.relu)
+
+    def astype(self, x: Tensor, dtype: DType, copy: bool = False) -> Tensor:
+        if x.dtype == dtype:
+            return x
+        return x.to(dtype)
+
+    def sum(self, x: Tensor, axis: int | None = None, keepdims: bool = False) -> Tensor:
+        return x.sum() if axis is None else x.sum(axis, keepdims)
+
+    def max(self, x: Tensor, axis: int | None = None, keepdims: bool = False) -> Tensor:
+        return x.amax() if axis is None else x.amax(axis, keepdims)
+
+    def count_nonzero(self, x: Tensor) -> Tensor:
+        return torch.count_nonzero(x) if is_eager_cpu(x) else x.sum()  # vmap has no rule for the former
+
+    def expand_dims(self, x: Tensor, axis: int) -> Tensor:
+        return x.unsqueeze(axis)
+
+    def squeeze(self, x: Tensor, axis: int) -> Tensor:
+        return x.squeeze(axis)
+
+    def take(self, x: Tensor, indices: Tensor) -> Tensor:
+        return x.index_select(0, indices)
+
+    def convert(self, value: Any, like: Tensor) -> Tensor:
+        if isinstance(value, Tensor):
+            tensor = value if value.device == like.device else value.to(like.device)
+        elif torch.compiler.is_compiling():
+            tensor = torch.as_tensor(np.asarray(value), device=like.device)
+        else:
+            array = np.require(as_numpy(value), requirements=["C", "W"])
+            tensor = torch.from_numpy(array)
+            if not like.is_cpu:
+                wide = tensor.dtype == torch.float64
+                tensor = tensor.to(like.device, self.widest_float(like) if wide else tensor.dtype)
+        return tensor.long() if tensor.dtype in _WITHOUT_KERNELS else tensor
+
+    def to_numpy(self, x: Tensor) -> Array:
+        return (x.float() if x.dtype == torch.bfloat16 else x).numpy(force=True)
+
+    def kind(self, x: Tensor) -> str:
+        dtype = x.dtype
+        if dtype.is_floating_point:
+            return "real floating"
+        return "bool" if dtype == torch.bool else "complex floating" if dtype.is_complex else "integral"
+
+    def widest_float(self, like: Tensor) -> DType:
+        return torch.float32 if like.device.type == "mps" else torch.float64
+
+    def scalar(self, value: Any, dtype: DType, like: Tensor) -> Tensor:
+        return torch.full((), value, dtype=dtype, device=like.device)
+
+    def is_concrete(self, x: Tensor) -> bool:
+        return not torch.compiler.is_compiling() and not torch._C._are_functorch_transforms_active()
+
+    def is_readable(self, x: Tensor) -> bool:
+        return is_eager_cpu(x)
+
+    def bounds(self, x: Tensor) -> tuple[float, float]:
+        least, greatest = torch.aminmax(x.detach() if x.requires_grad else x)
+        return least.item(), greatest.item()
+
+    def stop_gradient(self, x: Tensor) -> Tensor:
+        return x.detach()
+
+    def log_softmax(self, x: Tensor, axis: int) -> Tensor:
+        return x.log_softmax(axis)
+
+    def pick(self, x: Tensor, labels: Tensor, axis: int) -> Tensor:
+        return x.gather(axis, labels)
+
+    def segment_sum(self, index: Tensor, weight: Tensor | None, size: int) -> Tensor:
+        terms = torch.ones_like(index) if weight is None else weight.to(self.widest_float(weight))
+        return torch.zeros(size, dtype=terms.dtype, device=terms.device).index_add(0, index, terms)
+
+
+class BlockOperations(Operations):
+    """For eager CPU tensors without autograd. Avoids `where` and booleans, which torch does not vectorise."""
+
+    def astype(self, x: Tensor, dtype: DType, copy: bool = False) -> Tensor:
+        if x.dtype == dtype:
+            return x
+        return (x.view(torch.uint8) if x.dtype == torch.bool else x).to(dtype)
+
+    def is_readable(self, x: Tensor) -> bool:
+        return True
+
+    def keep(self, mask: Tensor, x: Tensor) -> Tensor:
+        bits = _SAME_WIDTH_INTEGER.get(x.dtype, x.dtype)
+        return (x.view(bits) * self.astype(mask, bits)).view(x.dtype)  # as integers, even NaN * 0 is 0
+
+    def step(self, x: Tensor) -> Tensor:
+        return torch.gt(x, 0, out=torch.empty_like(x))
+
+    def clip(self, x: Tensor, min: float | None = None, max: float | None = None) -> Tensor:
+        return x.clamp(min, max)
+
+    def weigh(self, weight: Tensor, x: Tensor) -> Array:
+        product = weight * x
+        return super().weigh(weight, x) if math.isnan(product.sum()) else product
+
+    def one_hot(self, labels: Tensor, like: Tensor, axis: int) -> Tensor:
+        return torch.zeros_like(like).scatter_(axis, labels, 1.0)
+
+    def put(self, x: Tensor, labels: Tensor, value: Any, axis: int) -> Tensor:
+        return x.scatter_(axis, labels, value)

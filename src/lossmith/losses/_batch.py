@@ -1,0 +1,161 @@
+"""The one reduction: a batch, a formula, and from them a total and a weight."""
+
+import math
+from collections.abc import Callable
+from typing import Any, Literal, TypeAlias, TypedDict
+
+from lossmith._backends import Array, Backend, DType, Slope
+from lossmith._inputs import align, align_mask, both, convert, without
+from lossmith._values import Range, check_range
+
+Reduction: TypeAlias = Literal["mean", "sum", "none", "totals"]
+
+#: The losses, and how to get their derivative by the prediction.
+Terms: TypeAlias = tuple[Array, Slope]
+
+#: formula(xp, pred, target, *parameters). It must be finite where both inputs are 0, as masked ones are.
+Formula: TypeAlias = Callable[..., Terms]
+
+
+class Reduce(TypedDict, total=False):
+    """The options of every loss."""
+
+    weight: Array | None
+    mask: Array | None
+    reduction: Reduction
+    normalizer: Array | float | None
+
+
+class Batch:
+    """Checked inputs of one rank, with the options that say how to reduce their losses.
+
+    There is one loss an element or, given an `axis`, one a vector along it.
+    """
+
+    def __init__(
+        self,
+        xp: Backend,
+        pred: Array,
+        target: Array | None,
+        dtype: DType,
+        axis: int | None = None,
+        *,
+        weight: Array | None = None,
+        mask: Array | None = None,
+        reduction: str = "mean",
+        normalizer: Array | float | None = None,
+    ) -> None:
+        if reduction not in ("mean", "sum", "none", "totals"):
+            raise ValueError(f'reduction must be "mean", "sum", "none" or "totals", got {reduction!r}.')
+        if normalizer is not None and reduction != "mean":
+            raise ValueError(f"normalizer replaces the denominator of a mean; {reduction!r} has none.")
+        self.xp, self.pred, self.target, self.dtype, self.axis = xp, pred, target, dtype, axis
+        self.weight = None if weight is None else align(xp, weight, pred, axis, "weight")
+        self.mask = None if mask is None else align_mask(xp, mask, pred, axis)
+        self.reduction, self.normalizer = reduction, normalizer
+        self.has_labels = False
+        #: Multiplies each item's weight in the denominator only, for a formula that weights by class.
+        self.share: Array | None = None
+
+    def multiply_weight(self, factor: Array) -> None:
+        self.weight = factor if self.weight is None else self.xp.astype(self.weight, self.dtype) * factor
+
+    def spoil(self, valid: Array | None) -> None:
+        """Turn the losses of invalid items, and their gradients, into NaN."""
+        if valid is not None:
+            self.multiply_weight(_nan_unless(self.xp, valid, self.dtype))
+
+    def reduce(
+        self,
+        formula: Formula,
+        *parameters: Array | None,
+        pred_range: Range | None = None,
+        target_range: Range | None = None,
+        nan_if_empty: bool = False,
+    ) -> Array:
+        """Apply `formula` and reduce. `parameters` are arrays that broadcast against the prediction."""
+        xp, axis, dtype, has_labels = self.xp, self.axis, self.dtype, self.has_labels
+
+        def kernel(
+            xp: Backend, pred: Array, target: Array, weight: Array, mask: Array, *parameters: Array
+        ) -> tuple[Array, Slope, Array | None]:
+            pred = _neutral(xp, pred, mask, dtype)
+            if target is not None and not has_labels:
+                target = _neutral(xp, target, mask, dtype)
+            weight = _effective_weight(xp, weight, mask, dtype)
+            valid = None if pred_range is None else check_range(xp, pred, pred_range)
+            if target_range is not None:
+                valid = both(valid, check_range(xp, target, target_range))
+            if valid is not None:
+                nan = _nan_unless(xp, valid if axis is None else xp.all(valid, axis=axis, keepdims=True), dtype)
+                weight = nan if weight is None else weight * nan
+            return *formula(xp, pred, target, *parameters), weight
+
+        operands = (self.pred, self.target, self.weight, self.mask, *parameters)
+        if self.reduction == "none":
+            losses = xp.evaluate(kernel, operands, axis, None)
+            return losses if axis is None else xp.squeeze(losses, axis=axis)
+        if self.reduction == "sum":
+            return xp.evaluate(kernel, operands, axis, 1)
+        weight = self._total_weight() if self.normalizer is None else self._scalar_normalizer()
+        if self.reduction == "totals":
+            total = xp.evaluate(kernel, operands, axis, 1)
+            return total, xp.scalar(weight, dtype, total) if isinstance(weight, int) else weight
+        # Dividing by infinity makes the mean of nothing 0, and its gradient too.
+        if isinstance(weight, int | float) or xp.is_readable(weight):
+            if weight:
+                return xp.evaluate(kernel, operands, axis, weight)
+            return xp.evaluate(kernel, operands, axis, math.inf) + (math.nan if nan_if_empty else 0.0)
+        mean = xp.evaluate(kernel, operands, axis, xp.where(weight == 0, math.inf, weight))
+        return xp.where(weight == 0, math.nan, mean) if nan_if_empty else mean
+
+    def _total_weight(self) -> Any:
+        """The summed weight of the unmasked items: a Python int or a 0-d array."""
+        xp, dtype, weight, mask = self.xp, self.dtype, self.weight, self.mask
+        if self.share is not None:
+            weight = self.share if weight is None else xp.astype(weight, dtype) * self.share
+        shape = xp.shape(self.pred)
+        if weight is None and mask is None:
+            items = math.prod(without(shape, self.axis))
+            return items if isinstance(items, int) else xp.scalar(items, dtype, self.pred)
+
+        # Sum over the axes that the weight or mask spans, and multiply by the length of the others.
+        spanned = list(shape)
+        repeats = 1
+        for axis, length in enumerate(shape):
+            if all(x is None or x.shape[axis] == 1 for x in (weight, mask)):
+                spanned[axis] = 1
+                repeats = repeats if axis == self.axis else repeats * length
+        if weight is None:
+            total = xp.astype(xp.count_nonzero(xp.broadcast_to(mask, tuple(spanned))), dtype)
+        else:
+
+            def kernel(xp: Backend, weight: Array, mask: Array) -> tuple[Array, Slope, None]:
+                return _neutral(xp, weight, mask, dtype), None, None
+
+            total = xp.evaluate(kernel, (xp.broadcast_to(weight, tuple(spanned)), mask), None, 1)
+        return total if isinstance(repeats, int) and repeats == 1 else total * xp.scalar(repeats, dtype, total)
+
+    def _scalar_normalizer(self) -> Any:
+        if type(self.normalizer) in (int, float):
+            return self.normalizer
+        normalizer = convert(self.xp, self.normalizer, self.pred)
+        if any(n != 1 for n in normalizer.shape):
+            raise ValueError(f"normalizer must be one number, got shape {tuple(normalizer.shape)}.")
+        return self.xp.reshape(self.xp.astype(normalizer, self.dtype), ())
+
+
+def _neutral(xp: Backend, x: Array, mask: Array | None, dtype: DType) -> Array:
+    """`x` in the working dtype, 0 under the mask. Masking only the loss would let NaN into gradients."""
+    x = xp.astype(x, dtype, copy=False)
+    return x if mask is None else xp.keep(mask, x)
+
+
+def _effective_weight(xp: Backend, weight: Array | None, mask: Array | None, dtype: DType) -> Array | None:
+    if weight is None:
+        return None if mask is None else xp.astype(mask, dtype)
+    return _neutral(xp, weight, mask, dtype)
+
+
+def _nan_unless(xp: Backend, valid: Array, dtype: DType) -> Array:
+    return xp.where(valid, xp.scalar(1, dtype, valid), math.nan)

@@ -1,0 +1,109 @@
+"""Cross-entropy of independent yes-or-no decisions, one an element."""
+
+from functools import partial
+from typing import Unpack
+
+from lossmith._backends import Array, Backend
+from lossmith._inputs import convert, resolve_axis
+from lossmith.losses._batch import Batch, Reduce, Terms
+from lossmith.losses._entry import elementwise, number, per_class
+from lossmith.losses._logs import (
+    TARGET_RANGE,
+    log_complement,
+    log_probability,
+    log_probability_slope,
+    probability_range,
+)
+
+_PROBABILITY_RANGE = probability_range("sigmoid_cross_entropy")
+
+
+def sigmoid_cross_entropy(
+    logits: Array,
+    target: Array,
+    *,
+    pos_weight: Array | float | None = None,
+    axis: int = -1,
+    label_smoothing: float = 0.0,
+    ignore_index: int | None = None,
+    **options: Unpack[Reduce],
+) -> Array:
+    """Binary cross-entropy from logits: -(pos_weight * t * log p + (1 - t) * log(1 - p)), p = sigmoid(logits).
+
+    Args:
+        logits: any shape.
+        target: the same shape; labels 0 and 1, or probabilities.
+        pos_weight: a factor on the positive term: one number, or one for each label along `axis`.
+            It is part of the loss, and does not enter the denominator of the mean.
+        label_smoothing: moves each target this fraction of the way to 0.5.
+        ignore_index: a target value to mask out.
+
+    >>> round(float(sigmoid_cross_entropy([0.0, 0.0], [0, 1])), 4)
+    0.6931
+    """
+    batch = elementwise(logits, target, ignore_index, **options)
+    formula = partial(sigmoid_log_loss, smoothing=number(label_smoothing, "label_smoothing", high=1))
+    return batch.reduce(formula, _positive_weight(batch, pos_weight, axis), target_range=TARGET_RANGE)
+
+
+def sigmoid_log_loss(
+    xp: Backend, logits: Array, target: Array, pos_weight: Array | None = None, *, smoothing: float = 0.0
+) -> Terms:
+    # With the likelier outcome as the guess, exp never overflows and nothing cancels.
+    target = _smooth(target, smoothing)
+    guess = xp.step(logits)
+    side = 1 - 2 * guess
+    odds = xp.exp(side * logits)  # against the guess
+    if pos_weight is None:
+        miss = guess - target
+        return xp.weigh(miss, logits) + xp.log1p(odds), lambda: miss + side * odds / (1 + odds)
+    positive = pos_weight * target
+    mass = positive + (1 - target)
+    miss = mass * guess - positive
+    return xp.weigh(miss, logits) + mass * xp.log1p(odds), lambda: miss + mass * side * odds / (1 + odds)
+
+
+def binary_cross_entropy(
+    probs: Array,
+    target: Array,
+    *,
+    pos_weight: Array | float | None = None,
+    axis: int = -1,
+    label_smoothing: float = 0.0,
+    ignore_index: int | None = None,
+    **options: Unpack[Reduce],
+) -> Array:
+    """Binary cross-entropy from probabilities. The arguments are those of `sigmoid_cross_entropy`.
+
+    >>> binary_cross_entropy([0.1, 0.22, 0.49], [1, 1, 1], reduction="none").round(3).tolist()
+    [2.303, 1.514, 0.713]
+    """
+    batch = elementwise(probs, target, ignore_index, **options)
+    formula = partial(binary_log_loss, smoothing=number(label_smoothing, "label_smoothing", high=1))
+    weight = _positive_weight(batch, pos_weight, axis)
+    return batch.reduce(formula, weight, pred_range=_PROBABILITY_RANGE, target_range=TARGET_RANGE)
+
+
+def binary_log_loss(
+    xp: Backend, probs: Array, target: Array, pos_weight: Array | None = None, *, smoothing: float = 0.0
+) -> Terms:
+    target = _smooth(target, smoothing)
+    positive, negative = target if pos_weight is None else pos_weight * target, 1 - target
+    return (
+        -(positive * log_probability(xp, probs) + negative * log_complement(xp, probs)),
+        lambda: negative * log_probability_slope(xp, 1 - probs) - positive * log_probability_slope(xp, probs),
+    )
+
+
+def _smooth(target: Array, smoothing: float) -> Array:
+    return (1 - smoothing) * target + smoothing / 2 if smoothing else target
+
+
+def _positive_weight(batch: Batch, pos_weight: Array | float | None, axis: int) -> Array | None:
+    if pos_weight is None:
+        return None
+    xp = batch.xp
+    array = convert(xp, pos_weight, batch.pred)
+    if all(n == 1 for n in array.shape):
+        return xp.reshape(xp.astype(array, batch.dtype), (1,) * batch.pred.ndim)
+    return per_class(batch, array, resolve_axis(axis, batch.pred), "pos_weight")

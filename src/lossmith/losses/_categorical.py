@@ -1,0 +1,147 @@
+"""Cross-entropy of one choice among classes, from logits, probabilities or log-probabilities."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple, Unpack
+
+from lossmith._backends import Array, Backend
+from lossmith.losses._batch import Batch, Reduce, Terms
+from lossmith.losses._entry import classwise, number, per_class
+from lossmith.losses._logs import TARGET_RANGE, log_probability, log_probability_slope, probability_range
+
+_PROBABILITY_RANGE = probability_range("softmax_cross_entropy")
+
+
+def softmax_cross_entropy(
+    logits: Array,
+    target: Array,
+    *,
+    axis: int = -1,
+    class_weight: Array | None = None,
+    label_smoothing: float = 0.0,
+    ignore_index: int | None = None,
+    **options: Unpack[Reduce],
+) -> Array:
+    """Cross-entropy from logits: -sum(class_weight * t * log softmax(logits)) over the classes.
+
+    Args:
+        logits: any shape, with two or more classes along `axis`.
+        target: labels, without the class axis; or distributions, in the shape of `logits`.
+        class_weight: one number a class. The mean divides by the summed weights of the true classes,
+            taken before smoothing, whether the target holds labels or distributions.
+        label_smoothing: mixes this much of the uniform distribution into the target.
+        ignore_index: a label to mask out.
+
+    >>> round(float(softmax_cross_entropy([[3.2, 5.1, -1.7]], [0])), 4)
+    2.0404
+    """
+    batch = classwise(logits, target, axis, ignore_index, **options)
+    target_range = None if batch.has_labels else TARGET_RANGE
+    return reduce_log_loss(batch, LOGITS, class_weight, label_smoothing, target_range=target_range)
+
+
+def cross_entropy(
+    probs: Array,
+    target: Array,
+    *,
+    axis: int = -1,
+    class_weight: Array | None = None,
+    label_smoothing: float = 0.0,
+    ignore_index: int | None = None,
+    **options: Unpack[Reduce],
+) -> Array:
+    """Cross-entropy from probabilities, taken as they are. The arguments are those of `softmax_cross_entropy`.
+
+    >>> round(float(cross_entropy([[0.5, 0.25, 0.25]], [0])), 4)
+    0.6931
+    """
+    batch = classwise(probs, target, axis, ignore_index, **options)
+    ranges = {"pred_range": _PROBABILITY_RANGE, "target_range": None if batch.has_labels else TARGET_RANGE}
+    return reduce_log_loss(batch, PROBABILITIES, class_weight, label_smoothing, **ranges)
+
+
+class Scale(NamedTuple):
+    """The log loss of one kind of prediction. A label needs no one-hot row, so it has its own form."""
+
+    of_label: Callable[..., Terms]
+    of_distribution: Callable[..., Terms]
+
+
+def _logits_of_label(xp: Backend, logits: Array, label: Array, *, axis: int) -> Terms:
+    log_p = xp.log_softmax(logits, axis)
+    true = xp.pick(log_p, label, axis)
+    return -true, lambda: xp.put(xp.exp(log_p), label, xp.expm1(true), axis)
+
+
+def _logits_of_distribution(xp: Backend, logits: Array, target: Array, *, axis: int) -> Terms:
+    log_p = xp.log_softmax(logits, axis)
+    losses, _ = _logs_of_distribution(xp, log_p, target, axis=axis)
+    return losses, lambda: xp.exp(log_p) * xp.sum(target, axis=axis, keepdims=True) - target
+
+
+def _probabilities_of_label(xp: Backend, probs: Array, label: Array, *, axis: int) -> Terms:
+    true = xp.pick(probs, label, axis)
+    return (
+        -log_probability(xp, true),
+        lambda: xp.put(xp.zeros_like(probs), label, -log_probability_slope(xp, true), axis),
+    )
+
+
+def _probabilities_of_distribution(xp: Backend, probs: Array, target: Array, *, axis: int) -> Terms:
+    losses, _ = _logs_of_distribution(xp, log_probability(xp, probs), target, axis=axis)
+    return losses, lambda: -target * log_probability_slope(xp, probs)
+
+
+def _logs_of_label(xp: Backend, log_p: Array, label: Array, *, axis: int) -> Terms:
+    return -xp.pick(log_p, label, axis), lambda: xp.put(xp.zeros_like(log_p), label, -1.0, axis)
+
+
+def _logs_of_distribution(xp: Backend, log_p: Array, target: Array, *, axis: int) -> Terms:
+    return -xp.sum(xp.weigh(target, log_p), axis=axis, keepdims=True), lambda: -target
+
+
+LOGITS = Scale(_logits_of_label, _logits_of_distribution)
+PROBABILITIES = Scale(_probabilities_of_label, _probabilities_of_distribution)
+LOG_PROBABILITIES = Scale(_logs_of_label, _logs_of_distribution)
+
+
+def reduce_log_loss(
+    batch: Batch, scale: Scale, class_weight: Array | None, smoothing: float, **reduce_options: Any
+) -> Array:
+    """Apply class weights and smoothing to a classwise batch, and reduce its log loss."""
+    axis, has_labels = batch.axis, batch.has_labels
+    assert axis is not None
+    smoothing = number(smoothing, "label_smoothing", high=1)
+    class_weight = per_class(batch, class_weight, axis, "class_weight")
+    if has_labels and not smoothing:
+        if class_weight is not None:
+            batch.multiply_weight(weight_of_truth(batch, class_weight))
+        return batch.reduce(partial(scale.of_label, axis=axis), **reduce_options)
+
+    def formula(xp: Backend, pred: Array, target: Array, class_weight: Array | None) -> Terms:
+        if has_labels:
+            target = xp.one_hot(target, pred, axis)
+        if smoothing:
+            classes = xp.shape(pred)[axis]
+            share = smoothing / (classes if isinstance(classes, int) else xp.scalar(classes, pred.dtype, pred))
+            target = (1 - smoothing) * target + share
+        return scale.of_distribution(xp, pred, target if class_weight is None else class_weight * target, axis=axis)
+
+    if class_weight is not None and batch.reduction in ("mean", "totals") and batch.normalizer is None:
+        batch.share = weight_of_truth(batch, class_weight)
+    return batch.reduce(formula, class_weight, **reduce_options)
+
+
+def weight_of_truth(batch: Batch, class_weight: Array) -> Array:
+    """The weight of each sample's true class; for a distribution, its expected weight."""
+    xp, axis = batch.xp, batch.axis
+    if batch.has_labels:
+        weights = xp.take(xp.reshape(class_weight, (-1,)), xp.reshape(batch.target, (-1,)))
+        return xp.reshape(weights, xp.shape(batch.target))
+
+    def expected(xp: Backend, target: Array, _: None, class_weight: Array) -> Terms:
+        return xp.sum(class_weight * target, axis=axis, keepdims=True), None
+
+    targets = Batch(xp, batch.target, None, batch.dtype, axis, reduction="none")
+    targets.mask = batch.mask
+    return xp.expand_dims(targets.reduce(expected, class_weight), axis=axis)

@@ -1,0 +1,94 @@
+"""The one entry step: users' inputs become a `Batch`, in one of three layouts."""
+
+import math
+from typing import Any
+
+from lossmith._backends import Array
+from lossmith._inputs import both, convert, enter, has_labels, label_column, not_ignored, pair, resolve_axis, shapes_agree
+from lossmith._values import check, read_labels
+from lossmith.losses._batch import Batch
+
+
+def elementwise(pred: Array, target: Array, ignore_index: int | None = None, /, **options: Any) -> Batch:
+    """One loss an element."""
+    xp, pred, target, dtype = enter(pred, target, options.get("weight"), options.get("mask"))
+    target = pair(xp, pred, target)
+    batch = Batch(xp, pred, target, dtype, None, **options)
+    batch.mask = both(batch.mask, not_ignored(xp, target, ignore_index))
+    return batch
+
+
+def vectorwise(pred: Array, target: Array, axis: int, /, **options: Any) -> Batch:
+    """One loss a pair of vectors along `axis`."""
+    xp, pred, target, dtype = enter(pred, target, options.get("weight"), options.get("mask"))
+    axis = resolve_axis(axis, pred)
+    if pred.shape[axis] == 0:
+        raise ValueError(f"The vectors along axis {axis} of shape {tuple(pred.shape)} are empty.")
+    return Batch(xp, pred, pair(xp, pred, target), dtype, axis, **options)
+
+
+def classwise(scores: Array, target: Array, axis: int, ignore_index: int | None, /, **options: Any) -> Batch:
+    """One loss a sample, from scores along `axis` and either labels or distributions."""
+    xp, scores, target, dtype = enter(scores, target, options.get("weight"), options.get("mask"))
+    axis = resolve_axis(axis, scores)
+    if scores.shape[axis] in (0, 1):
+        raise ValueError(
+            f"Shape {tuple(scores.shape)} has at most one class on axis {axis}, so the loss would always "
+            "be 0. For one score a sample, use sigmoid_cross_entropy or binary_cross_entropy."
+        )
+    batch = Batch(xp, scores, target, dtype, axis, **options)
+    if has_labels(scores, target, axis):
+        if dtype == xp.float64:  # float64 labels say nothing about the precision wanted
+            batch.dtype = xp.float64 if scores.dtype == xp.float64 else xp.float32
+        set_labels(batch, target, ignore_index)
+    elif ignore_index is not None:
+        raise ValueError("ignore_index needs labels, but the target is a distribution. Pass mask= instead.")
+    else:
+        batch.target = xp.require_lengths(target, scores, None)
+    return batch
+
+
+def set_labels(batch: Batch, labels: Array, ignore_index: int | None, **complaint: Any) -> None:
+    """Make `labels` the batch's target, masking ignored ones and checking the rest."""
+    xp, axis = batch.xp, batch.axis
+    assert axis is not None
+    labels = label_column(xp, batch.pred, labels, axis)
+    classes = xp.shape(batch.pred)[axis]
+    batch.target, batch.mask, valid = read_labels(xp, labels, classes, batch.mask, ignore_index, **complaint)
+    batch.has_labels = True
+    batch.spoil(valid)
+
+
+def one_hot_to_labels(batch: Batch) -> None:
+    """Replace a one-hot target by its labels, for a loss that has no meaning on other distributions."""
+    xp, axis = batch.xp, batch.axis
+    target = xp.astype(batch.target, batch.dtype)
+    labels = xp.expand_dims(xp.argmax(target, axis=axis), axis=axis)
+    assert axis is not None
+    valid = xp.all(target == xp.one_hot(labels, target, axis), axis=axis, keepdims=True)
+    valid = valid if batch.mask is None else valid | ~batch.mask
+    batch.spoil(check(xp, valid, "This loss needs one true class a sample: labels or one-hot rows."))
+    batch.target, batch.has_labels = labels, True
+
+
+def per_class(batch: Batch, value: Array | None, axis: int, name: str) -> Array | None:
+    """A vector with one number a class, shaped to broadcast along `axis` of the prediction."""
+    if value is None:
+        return None
+    if isinstance(value, dict):
+        raise TypeError(f"{name} must list one number a class, in the order of the classes; got a dict.")
+    xp, pred = batch.xp, batch.pred
+    vector = xp.astype(convert(xp, value, pred), batch.dtype, copy=False)
+    if not shapes_agree(tuple(vector.shape), (pred.shape[axis],)):
+        raise ValueError(
+            f"{name} has shape {tuple(vector.shape)}, but needs one number for each class on axis {axis} "
+            f"of shape {tuple(pred.shape)}."
+        )
+    return xp.reshape(vector, tuple(-1 if other == axis else 1 for other in range(pred.ndim)))
+
+
+def number(value: float, name: str, low: float = 0.0, high: float = math.inf) -> float:
+    """An option as a Python float. A NumPy scalar would promote float32 inputs."""
+    if not low <= value <= high:
+        raise ValueError(f"{name} must lie between {low:g} and {high:g}, got {value}.")
+    return float(value)

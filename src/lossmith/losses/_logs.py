@@ -1,0 +1,32 @@
+"""Logarithms of probabilities, in which 0 counts as the smallest normal number."""
+
+import math
+
+from lossmith._backends import Array, Backend
+from lossmith._values import Range
+
+TARGET_RANGE = Range(0, 1, "A target of {value} is outside [0, 1]. If it marks padding, mask it.")
+
+
+def probability_range(call_for_logits: str) -> Range:
+    return Range(0, 1, f"A probability of {{value}} is outside [0, 1]. For logits, use {call_for_logits}.")
+
+
+def smallest_normal(xp: Backend, x: Array) -> float:
+    return 2.0**-1022 if x.dtype == xp.float64 else 2.0**-126
+
+
+def log_probability(xp: Backend, p: Array) -> Array:
+    return xp.log(xp.clip(p, smallest_normal(xp, p)))
+
+
+def log_probability_slope(xp: Backend, p: Array) -> Array:
+    """The derivative of `log_probability`: 1 / p, and 0 where p has been raised."""
+    tiny = smallest_normal(xp, p)
+    return (1 - xp.step(tiny - p)) / xp.clip(p, tiny)
+
+
+def log_complement(xp: Backend, p: Array) -> Array:
+    """log(1 - p), accurate for small p."""
+    uncertain = xp.step(1 - p)
+    return xp.log1p(-uncertain * p) + (1 - uncertain) * math.log(smallest_normal(xp, p))

@@ -1,0 +1,76 @@
+"""Losses that ask the true class to lead its rivals by a margin."""
+
+from functools import partial
+from typing import Literal, Unpack
+
+from lossmith._backends import Array, Backend
+from lossmith.losses._batch import Reduce, Terms
+from lossmith.losses._entry import classwise, number, one_hot_to_labels
+
+
+def multiclass_hinge(
+    scores: Array,
+    target: Array,
+    *,
+    margin: float = 1.0,
+    rivals: Literal["sum", "max"] = "sum",
+    axis: int = -1,
+    ignore_index: int | None = None,
+    **options: Unpack[Reduce],
+) -> Array:
+    """max(0, margin + rival's score - true score), with gradient 0 on the margin.
+
+    Args:
+        scores: any shape, with two or more classes along `axis`.
+        target: labels, without the class axis; or one-hot rows, in the shape of `scores`.
+        rivals: "sum" adds up all wrong classes (Weston-Watkins); "max" takes the worst (Crammer-Singer).
+        ignore_index: a label to mask out.
+
+    >>> round(float(multiclass_hinge([[3.2, 5.1, -1.7]], [0])), 4)
+    2.9
+    """
+    if rivals not in ("sum", "max"):
+        raise ValueError(f'rivals must be "sum" or "max", got {rivals!r}.')
+    batch = classwise(scores, target, axis, ignore_index, **options)
+    if not batch.has_labels:
+        one_hot_to_labels(batch)
+    formula = summed_hinge if rivals == "sum" else _worst_hinge
+    return batch.reduce(partial(formula, axis=batch.axis, margin=number(margin, "margin")))
+
+
+def summed_hinge(
+    xp: Backend, scores: Array, label: Array, *, axis: int, margin: float, squared: bool = False
+) -> Terms:
+    excess = _excess(xp, scores, label, axis, margin)
+    return (
+        xp.sum(xp.square(excess) if squared else excess, axis=axis, keepdims=True),
+        lambda: _balanced(xp, 2 * excess if squared else xp.step(excess), label, axis),
+    )
+
+
+def _worst_hinge(xp: Backend, scores: Array, label: Array, *, axis: int, margin: float) -> Terms:
+    excess = _excess(xp, scores, label, axis, margin)
+    worst = xp.max(excess, axis=axis, keepdims=True)
+
+    def slope() -> Array:
+        tied = 1 - xp.step(worst - excess)
+        return _balanced(xp, tied * (xp.step(worst) / xp.sum(tied, axis=axis, keepdims=True)), label, axis)
+
+    return worst, slope
+
+
+def _excess(xp: Backend, scores: Array, label: Array, axis: int, margin: float) -> Array:
+    """By how much each rival breaks the margin; 0 for the true class."""
+    return xp.relu(xp.put(scores - xp.pick(scores, label, axis) + margin, label, 0.0, axis))
+
+
+def _balanced(xp: Backend, rival_slopes: Array, label: Array, axis: int) -> Array:
+    """Only differences of scores count, so the true class's slope cancels those of its rivals."""
+    return xp.put(rival_slopes, label, -xp.sum(rival_slopes, axis=axis, keepdims=True), axis)
+
+
+def floored_hinge(xp: Backend, scores: Array, target: Array, *, axis: int) -> Terms:
+    """Crammer-Singer on target rows of any values, where the true class stands in as a rival scoring 0."""
+    true = xp.sum(target * scores, axis=axis, keepdims=True)
+    rival = xp.max((1 - target) * scores, axis=axis, keepdims=True)
+    return xp.clip(rival - true + 1, 0.0), None

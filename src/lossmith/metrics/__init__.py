@@ -1,0 +1,40 @@
+"""Metrics: a function for one batch, and a class of the same name for a stream of them."""
+
+from lossmith.metrics._classification import (
+    F1,
+    MCC,
+    Accuracy,
+    ConfusionMatrix,
+    Precision,
+    Recall,
+    accuracy,
+    confusion_matrix,
+    f1,
+    mcc,
+    precision,
+    recall,
+)
+from lossmith.metrics._protocol import Collection, Metric, Tracker
+from lossmith.metrics._sums import Sum
+
+__all__ = [
+    "F1",
+    "MCC",
+    "Accuracy",
+    "Collection",
+    "ConfusionMatrix",
+    "Metric",
+    "Precision",
+    "Recall",
+    "Sum",
+    "Tracker",
+    "accuracy",
+    "confusion_matrix",
+    "f1",
+    "mcc",
+    "precision",
+    "recall",
+]
+
+# Pickles name a class by its module, so stored states must name the public one.
+Sum.__module__ = __name__

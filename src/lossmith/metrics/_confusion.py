@@ -1,0 +1,125 @@
+"""The confusion-matrix state: what the classification metrics count, and how."""
+
+import abc
+import math
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any
+
+from lossmith._backends import NUMPY, Array, Backend, find_backend
+from lossmith._inputs import convert, resolve_axis
+from lossmith._values import Range, check_range
+from lossmith.metrics import _sums
+from lossmith.metrics._decisions import Decisions, Task, decide
+from lossmith.metrics._protocol import Metric
+from lossmith.metrics._sums import Sum
+
+_WEIGHT_RANGE = Range(0, 3e38, "A weight of {value} is negative or not finite.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Counting(Task, Metric):
+    """A metric on one matrix [[TN, FP], [FN, TP]] for each class or label, against all the rest.
+
+    That takes memory in proportion to the number of classes, where the full matrix takes its square.
+    """
+
+    @property
+    def state_key(self) -> Hashable:
+        task = (self.num_classes, self.num_labels, self.threshold, self.from_logits, self.axis)
+        return (*task, self.ignore_index, self._shape)
+
+    @property
+    def _shape(self) -> tuple[int, ...]:
+        return (self.num_classes or self.num_labels or 1, 2, 2)
+
+    def init(self, like: Array | None = None) -> Sum:
+        return _sums.zeros(self._shape, like)
+
+    def update(
+        self, state: Sum, pred: Array, target: Array, *, weight: Array | None = None, mask: Array | None = None
+    ) -> Sum:
+        home, like = find_backend(pred, target, weight, mask)
+        if like is None:
+            home, like = find_backend(*state)
+        given = [None if x is None else convert(home, x, like) for x in (pred, target, weight, mask)]
+        state = _sums.load(home, state, like, self._shape)
+        xp, (high, low, pred, target, weight, mask) = _fastest(home, *state, *given)
+
+        decisions = decide(xp, self, xp.stop_gradient(pred), xp.stop_gradient(target), weight, mask)
+        decisions = _with_checked_weight(xp, decisions)
+        batch = _sums.split(xp, self._count(xp, decisions), high.dtype)
+        if decisions.valid is not None:
+            batch = Sum(xp.where(xp.all(decisions.valid), batch.high, math.nan), batch.low)
+        total = _sums.add(xp, Sum(high, low), batch)
+        return total if xp is home else Sum(home.convert(total.high, like), home.convert(total.low, like))
+
+    def merge(self, state: Sum, other: Sum) -> Sum:
+        xp, like = find_backend(*state)
+        if like is None:
+            xp, like = find_backend(*other)
+        return _sums.add(xp, *(_sums.load(xp, part, like, self._shape) for part in (state, other)))
+
+    def compute(self, state: Sum) -> Any:
+        home, like = find_backend(*state)
+        xp, (high, low) = _fastest(home, *_sums.load(home, state, like, self._shape))
+        score = xp.astype(self._score(xp, _sums.value(xp, Sum(high, low))), high.dtype)
+        return score if xp is home else home.convert(score, like)
+
+    @abc.abstractmethod
+    def _score(self, xp: Backend, counts: Array) -> Array: ...
+
+    def _count(self, xp: Backend, decisions: Decisions) -> Array:
+        chosen, true = decisions.chosen, decisions.true
+        if self.num_classes is not None:
+            return _one_against_rest(xp, decisions, self.num_classes)
+        cell = 2 * true + chosen
+        if self.num_labels is not None:
+            label = xp.arange(self.num_labels, dtype=cell.dtype, device=xp.device(cell))
+            cell = cell + 4 * xp.reshape(label, (-1,) + (1,) * (cell.ndim - resolve_axis(self.axis, cell) - 1))
+        return count_cells(xp, decisions, cell, self._shape)
+
+
+def count_cells(xp: Backend, decisions: Decisions, cell: Array, shape: tuple[int, ...]) -> Array:
+    """An array of `shape` with the number, or the weight, of the unmasked items in each flat `cell`."""
+    size, weight = math.prod(shape), decisions.weight
+    if decisions.mask is not None:
+        cell = xp.where(decisions.mask, cell, size)
+    if weight is not None:
+        weight = xp.reshape(xp.broadcast_to(weight, xp.shape(cell)), (-1,))
+    return xp.reshape(xp.segment_sum(xp.reshape(cell, (-1,)), weight, size + 1)[:size], shape)
+
+
+def _one_against_rest(xp: Backend, decisions: Decisions, classes: int) -> Array:
+    chosen, true = decisions.chosen, decisions.true
+    hit = xp.as_index(chosen == true)
+    by_truth = count_cells(xp, decisions, 2 * true + hit, (classes, 2))
+    fp = count_cells(xp, decisions, 2 * chosen + hit, (classes, 2))[:, 0]
+    fn, tp = by_truth[:, 0], by_truth[:, 1]
+    actual = fn + tp
+    rest = xp.sum(actual) - actual
+    if decisions.weight is not None:
+        # For a class that outweighs all the rest, that subtraction cancels: add the rest up instead.
+        minor = actual <= rest
+        rest = xp.where(minor, rest, xp.sum(xp.keep(minor, actual)))
+    tn = rest - fp
+    return xp.reshape(xp.stack([tn if decisions.weight is None else xp.relu(tn), fp, fn, tp], axis=1), (-1, 2, 2))
+
+
+def _with_checked_weight(xp: Backend, decisions: Decisions) -> Decisions:
+    chosen, true, weight, mask, valid = decisions
+    if weight is None:
+        return decisions
+    weight = xp.astype(weight, xp.widest_float(weight), copy=False)
+    weight = weight if mask is None else xp.keep(mask, weight)
+    usable = check_range(xp, weight, _WEIGHT_RANGE)
+    if usable is not None:
+        valid = xp.all(usable) if valid is None else xp.all(usable) & xp.all(valid)
+    return Decisions(chosen, true, weight, mask, valid)
+
+
+def _fastest(home: Backend, *arrays: Array | None) -> tuple[Backend, list[Array]]:
+    """NumPy and its views of `arrays` where that is faster; otherwise the backend and arrays as they are."""
+    if home.prefers_numpy and all(x is None or home.is_readable(x) for x in arrays):
+        return NUMPY, [None if x is None else home.to_numpy(x) for x in arrays]
+    return home, list(arrays)
