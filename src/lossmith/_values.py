@@ -71,4 +71,6 @@ def _all_kept_and_valid(xp: Backend, labels: Array, classes: int, ignore_index: 
     if 0 in tuple(labels.shape):
         return True
     least, greatest = xp.bounds(labels)
-    return least >= 0 and greatest < classes and (ignore_index is None or not least <= ignore_index <= greatest)
+    return (
+        least >= 0 and greatest < classes and (ignore_index is None or not least <= ignore_index <= greatest)
+    )

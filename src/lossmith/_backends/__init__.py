@@ -8,7 +8,18 @@ import numpy as np
 from lossmith._backends.generic import Array, Backend, DType, Kernel, Slope, backend_for_library
 from lossmith._backends.numpy import NUMPY
 
-__all__ = ["NUMPY", "Array", "Backend", "DType", "Kernel", "Slope", "backend_of", "find_backend", "pytree_children", "unwrap"]
+__all__ = [
+    "NUMPY",
+    "Array",
+    "Backend",
+    "DType",
+    "Kernel",
+    "Slope",
+    "backend_of",
+    "find_backend",
+    "pytree_children",
+    "unwrap",
+]
 
 _HOST_TYPES = (np.ndarray, list, tuple, float, int, np.generic)
 

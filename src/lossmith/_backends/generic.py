@@ -34,6 +34,9 @@ class Backend:
     #: Whether eager CPU work that needs no gradient is faster on NumPy views of the arrays.
     prefers_numpy = False
 
+    #: Whether autodiff may be following. If not, a formula may skip what only shapes its gradient.
+    differentiates = True
+
     def __init__(self, library: Any) -> None:
         self.library = library
         # Copied, since forwarding through __getattr__ costs as much as a small operation.

@@ -76,7 +76,9 @@ class TensorFlow(Backend):
         has_tensors = isinstance(value, list | tuple) and any(map(tf.is_tensor, tf.nest.flatten(value)))
         tensor = tf.convert_to_tensor(value if tf.is_tensor(value) or has_tensors else as_numpy(value))
         if tensor.shape.rank is None:
-            raise ValueError("The rank of a tensor is unknown. State it with tf.ensure_shape or a TensorSpec.")
+            raise ValueError(
+                "The rank of a tensor is unknown. State it with tf.ensure_shape or a TensorSpec."
+            )
         return tensor
 
     def device(self, x: Array) -> Any:

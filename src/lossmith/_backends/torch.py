@@ -70,7 +70,11 @@ class _OnePass(torch.autograd.Function):
 
 
 def _run(
-    kernel: Kernel, operands: Sequence[Array], axis: int | None, divisor: float | None, gradient: Tensor | None
+    kernel: Kernel,
+    operands: Sequence[Array],
+    axis: int | None,
+    divisor: float | None,
+    gradient: Tensor | None,
 ) -> Array:
     first, threads = operands[0], torch.get_num_threads()
     size = min(threads * BLOCK_SIZE_PER_THREAD, MAX_BLOCK_SIZE)

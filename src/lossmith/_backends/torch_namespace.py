@@ -114,6 +114,8 @@ class Operations(Backend):
 class BlockOperations(Operations):
     """For eager CPU tensors without autograd. Avoids `where` and booleans, which torch does not vectorise."""
 
+    differentiates = False
+
     def astype(self, x: Tensor, dtype: DType, copy: bool = False) -> Tensor:
         if x.dtype == dtype:
             return x

@@ -29,7 +29,8 @@ class Reduce(TypedDict, total=False):
 class Batch:
     """Checked inputs of one rank, with the options that say how to reduce their losses.
 
-    There is one loss an element or, given an `axis`, one a vector along it.
+    There is one loss an element or, given an `axis`, one a vector along it. The drop-ins have two more
+    options: `by_count` leaves weights out of the denominator, and `nan_if_empty` sets the mean of nothing.
     """
 
     def __init__(
@@ -44,6 +45,8 @@ class Batch:
         mask: Array | None = None,
         reduction: str = "mean",
         normalizer: Array | float | None = None,
+        by_count: bool = False,
+        nan_if_empty: bool = False,
     ) -> None:
         if reduction not in ("mean", "sum", "none", "totals"):
             raise ValueError(f'reduction must be "mean", "sum", "none" or "totals", got {reduction!r}.')
@@ -53,9 +56,19 @@ class Batch:
         self.weight = None if weight is None else align(xp, weight, pred, axis, "weight")
         self.mask = None if mask is None else align_mask(xp, mask, pred, axis)
         self.reduction, self.normalizer = reduction, normalizer
+        self.by_count, self.nan_if_empty = by_count, nan_if_empty
         self.has_labels = False
         #: Multiplies each item's weight in the denominator only, for a formula that weights by class.
         self.share: Array | None = None
+
+    @property
+    def vector_axis(self) -> int:
+        assert self.axis is not None
+        return self.axis
+
+    @property
+    def divides_by_weight(self) -> bool:
+        return self.reduction in ("mean", "totals") and self.normalizer is None and not self.by_count
 
     def multiply_weight(self, factor: Array) -> None:
         self.weight = factor if self.weight is None else self.xp.astype(self.weight, self.dtype) * factor
@@ -71,7 +84,6 @@ class Batch:
         *parameters: Array | None,
         pred_range: Range | None = None,
         target_range: Range | None = None,
-        nan_if_empty: bool = False,
     ) -> Array:
         """Apply `formula` and reduce. `parameters` are arrays that broadcast against the prediction."""
         xp, axis, dtype, has_labels = self.xp, self.axis, self.dtype, self.has_labels
@@ -87,7 +99,9 @@ class Batch:
             if target_range is not None:
                 valid = both(valid, check_range(xp, target, target_range))
             if valid is not None:
-                nan = _nan_unless(xp, valid if axis is None else xp.all(valid, axis=axis, keepdims=True), dtype)
+                nan = _nan_unless(
+                    xp, valid if axis is None else xp.all(valid, axis=axis, keepdims=True), dtype
+                )
                 weight = nan if weight is None else weight * nan
             return *formula(xp, pred, target, *parameters), weight
 
@@ -105,13 +119,13 @@ class Batch:
         if isinstance(weight, int | float) or xp.is_readable(weight):
             if weight:
                 return xp.evaluate(kernel, operands, axis, weight)
-            return xp.evaluate(kernel, operands, axis, math.inf) + (math.nan if nan_if_empty else 0.0)
+            return xp.evaluate(kernel, operands, axis, math.inf) + (math.nan if self.nan_if_empty else 0.0)
         mean = xp.evaluate(kernel, operands, axis, xp.where(weight == 0, math.inf, weight))
-        return xp.where(weight == 0, math.nan, mean) if nan_if_empty else mean
+        return xp.where(weight == 0, math.nan, mean) if self.nan_if_empty else mean
 
     def _total_weight(self) -> Any:
         """The summed weight of the unmasked items: a Python int or a 0-d array."""
-        xp, dtype, weight, mask = self.xp, self.dtype, self.weight, self.mask
+        xp, dtype, weight, mask = self.xp, self.dtype, None if self.by_count else self.weight, self.mask
         if self.share is not None:
             weight = self.share if weight is None else xp.astype(weight, dtype) * self.share
         shape = xp.shape(self.pred)
@@ -134,7 +148,9 @@ class Batch:
                 return _neutral(xp, weight, mask, dtype), None, None
 
             total = xp.evaluate(kernel, (xp.broadcast_to(weight, tuple(spanned)), mask), None, 1)
-        return total if isinstance(repeats, int) and repeats == 1 else total * xp.scalar(repeats, dtype, total)
+        return (
+            total if isinstance(repeats, int) and repeats == 1 else total * xp.scalar(repeats, dtype, total)
+        )
 
     def _scalar_normalizer(self) -> Any:
         if type(self.normalizer) in (int, float):

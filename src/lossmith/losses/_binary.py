@@ -28,7 +28,9 @@ def sigmoid_cross_entropy(
     ignore_index: int | None = None,
     **options: Unpack[Reduce],
 ) -> Array:
-    """Binary cross-entropy from logits: -(pos_weight * t * log p + (1 - t) * log(1 - p)), p = sigmoid(logits).
+    """Binary cross-entropy from logits.
+
+    -(pos_weight * t * log p + (1 - t) * log(1 - p)), where p = sigmoid(logits).
 
     Args:
         logits: any shape.
@@ -90,9 +92,32 @@ def binary_log_loss(
     target = _smooth(target, smoothing)
     positive, negative = target if pos_weight is None else pos_weight * target, 1 - target
     return (
-        -(positive * log_probability(xp, probs) + negative * log_complement(xp, probs)),
+        _log_loss(positive, negative, log_probability(xp, probs), log_complement(xp, probs)),
         lambda: negative * log_probability_slope(xp, 1 - probs) - positive * log_probability_slope(xp, probs),
     )
+
+
+def capped_binary_log_loss(
+    xp: Backend, probs: Array, target: Array, *, least_log: float, least_variance: float
+) -> Terms:
+    """With each log at least `least_log`, and the slope (p - t) / max(p (1 - p), least_variance).
+
+    Near 0 and 1 that is not the slope of the value, so there autodiff is handed a tangent line instead.
+    """
+    fixed = xp.stop_gradient(probs)
+    variance = fixed * (1 - fixed)
+    slope = (fixed - xp.stop_gradient(target)) / xp.clip(variance, least_variance)
+    tangent = None
+    if xp.differentiates:
+        capped = variance < least_variance
+        tangent, probs = xp.keep(capped, slope) * (probs - fixed), xp.where(capped, fixed, probs)
+    log_p, log_q = xp.clip(xp.log(probs), least_log), xp.clip(xp.log1p(-probs), least_log)
+    losses = _log_loss(target, 1 - target, log_p, log_q)
+    return losses if tangent is None else losses + tangent, lambda: slope
+
+
+def _log_loss(positive: Array, negative: Array, log_p: Array, log_q: Array) -> Array:
+    return -(positive * log_p + negative * log_q)
 
 
 def _smooth(target: Array, smoothing: float) -> Array:

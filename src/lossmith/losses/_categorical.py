@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Unpack
 
 from lossmith._backends import Array, Backend
 from lossmith.losses._batch import Batch, Reduce, Terms
-from lossmith.losses._entry import classwise, number, per_class
+from lossmith.losses._entry import classwise, number, per_class, weight_of_truth
 from lossmith.losses._logs import TARGET_RANGE, log_probability, log_probability_slope, probability_range
 
 _PROBABILITY_RANGE = probability_range("softmax_cross_entropy")
@@ -50,7 +50,7 @@ def cross_entropy(
     ignore_index: int | None = None,
     **options: Unpack[Reduce],
 ) -> Array:
-    """Cross-entropy from probabilities, taken as they are. The arguments are those of `softmax_cross_entropy`.
+    """Cross-entropy from probabilities, not renormalised. See `softmax_cross_entropy` for the arguments.
 
     >>> round(float(cross_entropy([[0.5, 0.25, 0.25]], [0])), 4)
     0.6931
@@ -109,8 +109,7 @@ def reduce_log_loss(
     batch: Batch, scale: Scale, class_weight: Array | None, smoothing: float, **reduce_options: Any
 ) -> Array:
     """Apply class weights and smoothing to a classwise batch, and reduce its log loss."""
-    axis, has_labels = batch.axis, batch.has_labels
-    assert axis is not None
+    axis, has_labels = batch.vector_axis, batch.has_labels
     smoothing = number(smoothing, "label_smoothing", high=1)
     class_weight = per_class(batch, class_weight, axis, "class_weight")
     if has_labels and not smoothing:
@@ -123,25 +122,14 @@ def reduce_log_loss(
             target = xp.one_hot(target, pred, axis)
         if smoothing:
             classes = xp.shape(pred)[axis]
-            share = smoothing / (classes if isinstance(classes, int) else xp.scalar(classes, pred.dtype, pred))
+            share = smoothing / (
+                classes if isinstance(classes, int) else xp.scalar(classes, pred.dtype, pred)
+            )
             target = (1 - smoothing) * target + share
-        return scale.of_distribution(xp, pred, target if class_weight is None else class_weight * target, axis=axis)
+        return scale.of_distribution(
+            xp, pred, target if class_weight is None else class_weight * target, axis=axis
+        )
 
-    if class_weight is not None and batch.reduction in ("mean", "totals") and batch.normalizer is None:
+    if class_weight is not None and batch.divides_by_weight:
         batch.share = weight_of_truth(batch, class_weight)
     return batch.reduce(formula, class_weight, **reduce_options)
-
-
-def weight_of_truth(batch: Batch, class_weight: Array) -> Array:
-    """The weight of each sample's true class; for a distribution, its expected weight."""
-    xp, axis = batch.xp, batch.axis
-    if batch.has_labels:
-        weights = xp.take(xp.reshape(class_weight, (-1,)), xp.reshape(batch.target, (-1,)))
-        return xp.reshape(weights, xp.shape(batch.target))
-
-    def expected(xp: Backend, target: Array, _: None, class_weight: Array) -> Terms:
-        return xp.sum(class_weight * target, axis=axis, keepdims=True), None
-
-    targets = Batch(xp, batch.target, None, batch.dtype, axis, reduction="none")
-    targets.mask = batch.mask
-    return xp.expand_dims(targets.reduce(expected, class_weight), axis=axis)

@@ -19,7 +19,7 @@ def cosine_distance(pred: Array, target: Array, *, axis: int = -1, **options: Un
     0.04
     """
     batch = vectorwise(pred, target, axis, **options)
-    return batch.reduce(partial(_cosine_distance, axis=batch.axis))
+    return batch.reduce(partial(_cosine_distance, axis=batch.vector_axis))
 
 
 def cosine(xp: Backend, a: Array, b: Array, axis: int, inverse_length: Callable[[Array], Array]) -> Terms:
@@ -41,6 +41,24 @@ def _cosine_distance(xp: Backend, pred: Array, target: Array, *, axis: int) -> T
     assert slope is not None
     rounding = xp.stop_gradient(cos - xp.clip(cos, -1.0, 1.0))
     return 1 - (cos - rounding), lambda: slope() * -scale
+
+
+def cosine_embedding(
+    xp: Backend, a: Array, b: Array, sign: Array, *, axis: int, margin: float, epsilon: float
+) -> Terms:
+    """1 - cos where `sign` is 1, and max(0, cos - margin) where it is -1. `epsilon` pads squared lengths."""
+    cos, slope = cosine(xp, a, b, axis, lambda squared: 1 / xp.sqrt(squared + epsilon))
+    assert slope is not None
+    alike, unlike = xp.astype(sign == 1, cos.dtype), xp.astype(sign == -1, cos.dtype)
+    return (
+        alike * (1 - cos) + unlike * xp.clip(cos - margin, 0.0),
+        lambda: slope() * (unlike * (1 - xp.step(margin - cos)) - alike),
+    )
+
+
+def floored_cosine(xp: Backend, a: Array, b: Array, *, axis: int, least_length: float) -> Terms:
+    """The cosine, where no vector counts as shorter than `least_length`."""
+    return cosine(xp, a, b, axis, lambda squared: 1 / xp.sqrt(xp.clip(squared, least_length**2)))[0], None
 
 
 def _inverse_magnitude(xp: Backend, x: Array, axis: int) -> Array:

@@ -3,15 +3,27 @@
 import math
 from typing import Any
 
-from lossmith._backends import Array
-from lossmith._inputs import both, convert, enter, has_labels, label_column, not_ignored, pair, resolve_axis, shapes_agree
+from lossmith._backends import Array, Backend, DType
+from lossmith._inputs import (
+    both,
+    convert,
+    enter,
+    has_labels,
+    label_column,
+    not_ignored,
+    pair,
+    resolve_axis,
+    shapes_agree,
+)
 from lossmith._values import check, read_labels
-from lossmith.losses._batch import Batch
+from lossmith.losses._batch import Batch, Reduce, Terms
+
+_OPTIONS = tuple(Reduce.__annotations__)
 
 
 def elementwise(pred: Array, target: Array, ignore_index: int | None = None, /, **options: Any) -> Batch:
     """One loss an element."""
-    xp, pred, target, dtype = enter(pred, target, options.get("weight"), options.get("mask"))
+    xp, pred, target, dtype = _enter(pred, target, options)
     target = pair(xp, pred, target)
     batch = Batch(xp, pred, target, dtype, None, **options)
     batch.mask = both(batch.mask, not_ignored(xp, target, ignore_index))
@@ -20,7 +32,7 @@ def elementwise(pred: Array, target: Array, ignore_index: int | None = None, /, 
 
 def vectorwise(pred: Array, target: Array, axis: int, /, **options: Any) -> Batch:
     """One loss a pair of vectors along `axis`."""
-    xp, pred, target, dtype = enter(pred, target, options.get("weight"), options.get("mask"))
+    xp, pred, target, dtype = _enter(pred, target, options)
     axis = resolve_axis(axis, pred)
     if pred.shape[axis] == 0:
         raise ValueError(f"The vectors along axis {axis} of shape {tuple(pred.shape)} are empty.")
@@ -29,7 +41,7 @@ def vectorwise(pred: Array, target: Array, axis: int, /, **options: Any) -> Batc
 
 def classwise(scores: Array, target: Array, axis: int, ignore_index: int | None, /, **options: Any) -> Batch:
     """One loss a sample, from scores along `axis` and either labels or distributions."""
-    xp, scores, target, dtype = enter(scores, target, options.get("weight"), options.get("mask"))
+    xp, scores, target, dtype = _enter(scores, target, options)
     axis = resolve_axis(axis, scores)
     if scores.shape[axis] in (0, 1):
         raise ValueError(
@@ -48,10 +60,16 @@ def classwise(scores: Array, target: Array, axis: int, ignore_index: int | None,
     return batch
 
 
+def _enter(pred: Array, target: Array, options: dict[str, Any]) -> tuple[Backend, Array, Array, DType]:
+    for name in options:
+        if name not in _OPTIONS:
+            raise TypeError(f"Unexpected keyword argument {name!r}. Every loss takes {', '.join(_OPTIONS)}.")
+    return enter(pred, target, options.get("weight"), options.get("mask"))
+
+
 def set_labels(batch: Batch, labels: Array, ignore_index: int | None, **complaint: Any) -> None:
     """Make `labels` the batch's target, masking ignored ones and checking the rest."""
-    xp, axis = batch.xp, batch.axis
-    assert axis is not None
+    xp, axis = batch.xp, batch.vector_axis
     labels = label_column(xp, batch.pred, labels, axis)
     classes = xp.shape(batch.pred)[axis]
     batch.target, batch.mask, valid = read_labels(xp, labels, classes, batch.mask, ignore_index, **complaint)
@@ -61,10 +79,9 @@ def set_labels(batch: Batch, labels: Array, ignore_index: int | None, **complain
 
 def one_hot_to_labels(batch: Batch) -> None:
     """Replace a one-hot target by its labels, for a loss that has no meaning on other distributions."""
-    xp, axis = batch.xp, batch.axis
+    xp, axis = batch.xp, batch.vector_axis
     target = xp.astype(batch.target, batch.dtype)
     labels = xp.expand_dims(xp.argmax(target, axis=axis), axis=axis)
-    assert axis is not None
     valid = xp.all(target == xp.one_hot(labels, target, axis), axis=axis, keepdims=True)
     valid = valid if batch.mask is None else valid | ~batch.mask
     batch.spoil(check(xp, valid, "This loss needs one true class a sample: labels or one-hot rows."))
@@ -85,6 +102,21 @@ def per_class(batch: Batch, value: Array | None, axis: int, name: str) -> Array 
             f"of shape {tuple(pred.shape)}."
         )
     return xp.reshape(vector, tuple(-1 if other == axis else 1 for other in range(pred.ndim)))
+
+
+def weight_of_truth(batch: Batch, class_weight: Array) -> Array:
+    """The weight of each sample's true class; for a distribution, its expected weight."""
+    xp, axis = batch.xp, batch.vector_axis
+    if batch.has_labels:
+        weights = xp.take(xp.reshape(class_weight, (-1,)), xp.reshape(batch.target, (-1,)))
+        return xp.reshape(weights, xp.shape(batch.target))
+
+    def expected(xp: Backend, target: Array, _: None, class_weight: Array) -> Terms:
+        return xp.sum(class_weight * target, axis=axis, keepdims=True), None
+
+    targets = Batch(xp, batch.target, None, batch.dtype, axis, reduction="none")
+    targets.mask = batch.mask
+    return xp.expand_dims(targets.reduce(expected, class_weight), axis=axis)
 
 
 def number(value: float, name: str, low: float = 0.0, high: float = math.inf) -> float:

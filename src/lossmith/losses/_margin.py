@@ -35,7 +35,7 @@ def multiclass_hinge(
     if not batch.has_labels:
         one_hot_to_labels(batch)
     formula = summed_hinge if rivals == "sum" else _worst_hinge
-    return batch.reduce(partial(formula, axis=batch.axis, margin=number(margin, "margin")))
+    return batch.reduce(partial(formula, axis=batch.vector_axis, margin=number(margin, "margin")))
 
 
 def summed_hinge(

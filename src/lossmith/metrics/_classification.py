@@ -178,7 +178,9 @@ def accuracy(pred: Array, target: Array, **options: Unpack[Options]) -> Array:
     return _once(Accuracy, pred, target, **options)
 
 
-def precision(pred: Array, target: Array, *, average: Average = "binary", **options: Unpack[Options]) -> Array:
+def precision(
+    pred: Array, target: Array, *, average: Average = "binary", **options: Unpack[Options]
+) -> Array:
     """`Precision` of one batch.
 
     >>> float(precision([1, 1, 0], [1, 0, 0]))

@@ -37,7 +37,13 @@ class Counting(Task, Metric):
         return _sums.zeros(self._shape, like)
 
     def update(
-        self, state: Sum, pred: Array, target: Array, *, weight: Array | None = None, mask: Array | None = None
+        self,
+        state: Sum,
+        pred: Array,
+        target: Array,
+        *,
+        weight: Array | None = None,
+        mask: Array | None = None,
     ) -> Sum:
         home, like = find_backend(pred, target, weight, mask)
         if like is None:
@@ -76,7 +82,9 @@ class Counting(Task, Metric):
         cell = 2 * true + chosen
         if self.num_labels is not None:
             label = xp.arange(self.num_labels, dtype=cell.dtype, device=xp.device(cell))
-            cell = cell + 4 * xp.reshape(label, (-1,) + (1,) * (cell.ndim - resolve_axis(self.axis, cell) - 1))
+            cell = cell + 4 * xp.reshape(
+                label, (-1,) + (1,) * (cell.ndim - resolve_axis(self.axis, cell) - 1)
+            )
         return count_cells(xp, decisions, cell, self._shape)
 
 
@@ -103,7 +111,9 @@ def _one_against_rest(xp: Backend, decisions: Decisions, classes: int) -> Array:
         minor = actual <= rest
         rest = xp.where(minor, rest, xp.sum(xp.keep(minor, actual)))
     tn = rest - fp
-    return xp.reshape(xp.stack([tn if decisions.weight is None else xp.relu(tn), fp, fn, tp], axis=1), (-1, 2, 2))
+    return xp.reshape(
+        xp.stack([tn if decisions.weight is None else xp.relu(tn), fp, fn, tp], axis=1), (-1, 2, 2)
+    )
 
 
 def _with_checked_weight(xp: Backend, decisions: Decisions) -> Decisions:

@@ -25,7 +25,9 @@ _BINARY_PROBABILITY = Range(
     "A prediction of {value} is outside [0, 1]. For logits, pass from_logits=True; "
     "for more than two classes, num_classes=.",
 )
-_BINARY_TARGET = "A target of {value} is neither 0 nor 1. Pass num_classes= for more classes, or mask padding."
+_BINARY_TARGET = (
+    "A target of {value} is neither 0 nor 1. Pass num_classes= for more classes, or mask padding."
+)
 _PREDICTED_LABEL = "Predicted label {value} is outside 0 to {high}."
 _NAN_SCORE = "The predictions contain NaN."
 _TARGET_DISTRIBUTION = Range(0, 1, "A target with the class axis is a distribution, but holds {value}.")

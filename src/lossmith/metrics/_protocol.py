@@ -20,7 +20,13 @@ class Metric(abc.ABC):
 
     @abc.abstractmethod
     def update(
-        self, state: State, pred: Array, target: Array, *, weight: Array | None = None, mask: Array | None = None
+        self,
+        state: State,
+        pred: Array,
+        target: Array,
+        *,
+        weight: Array | None = None,
+        mask: Array | None = None,
     ) -> State:
         """A new state that also holds this batch."""
 
@@ -37,7 +43,9 @@ class Metric(abc.ABC):
         """Equal among metrics that keep the same state, which a `Collection` then keeps once."""
         return self
 
-    def __call__(self, pred: Array, target: Array, *, weight: Array | None = None, mask: Array | None = None) -> Any:
+    def __call__(
+        self, pred: Array, target: Array, *, weight: Array | None = None, mask: Array | None = None
+    ) -> Any:
         """The metric's value on one batch."""
         return self.compute(self.update(self.init(like=pred), pred, target, weight=weight, mask=mask))
 
@@ -71,9 +79,17 @@ class Collection(Metric):
         return {name: metric.init(like) for name, metric in self._owners}
 
     def update(
-        self, state: State, pred: Array, target: Array, *, weight: Array | None = None, mask: Array | None = None
+        self,
+        state: State,
+        pred: Array,
+        target: Array,
+        *,
+        weight: Array | None = None,
+        mask: Array | None = None,
     ) -> dict[str, State]:
-        return {name: m.update(state[name], pred, target, weight=weight, mask=mask) for name, m in self._owners}
+        return {
+            name: m.update(state[name], pred, target, weight=weight, mask=mask) for name, m in self._owners
+        }
 
     def merge(self, state: State, other: State) -> dict[str, State]:
         return {name: metric.merge(state[name], other[name]) for name, metric in self._owners}
@@ -99,7 +115,9 @@ class Tracker:
         self.metric = metric
         self.state: State | None = None
 
-    def update(self, pred: Array, target: Array, *, weight: Array | None = None, mask: Array | None = None) -> None:
+    def update(
+        self, pred: Array, target: Array, *, weight: Array | None = None, mask: Array | None = None
+    ) -> None:
         state = self.metric.init(like=pred) if self.state is None else self.state
         self.state = self.metric.update(state, pred, target, weight=weight, mask=mask)
 

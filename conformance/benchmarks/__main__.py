@@ -1,0 +1,70 @@
+"""Prints our time and peak memory beside the peer's. Each group runs in a fresh process."""
+
+import argparse
+import os
+import subprocess
+import sys
+from functools import partial
+
+import torch
+
+from conformance.benchmarks import measure, other_races, torch_races
+
+_HUGE_PAGES = {"THP_MEM_ALLOC_ENABLE": "1"}
+
+# name: (races, environment)
+GROUPS = {
+    "large": (torch_races.large, {}),
+    "large-huge-pages": (torch_races.large, _HUGE_PAGES),
+    "layouts": (torch_races.layouts, {}),
+    "layouts-huge-pages": (torch_races.layouts, _HUGE_PAGES),
+    "medium": (torch_races.medium, {}),
+    "catalog": (torch_races.catalog, {}),
+    "small": (torch_races.small, {}),
+    "torch-compile": (torch_races.compiled, {}),
+    "jax-jit": (other_races.jax_jit, {}),
+    **{
+        f"tf-{mode}": (partial(other_races.tensorflow, mode=mode), {})
+        for mode in ("eager", "function", "xla")
+    },
+    "numpy": (other_races.numpy, {}),
+    "metrics": (other_races.classification, {}),
+}
+
+COLUMNS = ["Work", "Through", "Peer", "Our time", "Peer's time", "Speed", "Peak MiB, ours / peer's"]
+
+
+def print_row(cells):
+    print("|", " | ".join(cells), "|", flush=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "groups", nargs="*", metavar="group", help=f"any of {', '.join(GROUPS)}; default: all"
+    )
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    parser.add_argument("--here", action="store_true", help="run in this process, as for a profiler")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.groups) - set(GROUPS):
+        parser.error(f"no such group: {', '.join(sorted(unknown))}")
+    if arguments.device == "cuda" and not torch.cuda.is_available():
+        parser.error("--device cuda, but torch finds no CUDA device")
+
+    for group in arguments.groups or GROUPS:
+        races, environment = GROUPS[group]
+        if not arguments.here:
+            command = [sys.executable, "-m", __package__, group, "--device", arguments.device, "--here"]
+            inherited = {name: value for name, value in os.environ.items() if name not in _HUGE_PAGES}
+            subprocess.run(command, env=inherited | environment | {"KERAS_BACKEND": "tensorflow"}, check=True)
+            continue
+        print(f"\n### {group}\n")
+        print_row(COLUMNS)
+        print_row(["---"] * len(COLUMNS))
+        for race in races(arguments.device):
+            for row in measure.run(race, arguments.device):
+                print_row(row)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,107 @@
+"""Times contestants side by side, and measures the memory that each needs."""
+
+import ctypes
+import gc
+import re
+import statistics
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+
+SECONDS_PER_RACE = 1.5
+LEAST_ROUNDS = 7
+SECONDS_PER_SAMPLE = 0.005
+
+
+@dataclass(frozen=True)
+class Race:
+    """Callables that do the same work and return a tuple of arrays. The fastest peer sets the ratio."""
+
+    name: str
+    ours: dict[str, Callable]
+    peers: dict[str, Callable]
+    tolerance: float = 1e-4
+
+
+def run(race, device):
+    """One table row for each of our contestants."""
+    contestants = race.peers | race.ours
+    _require_equal_results(race, contestants)
+    times = _median_times(contestants, device)
+    peer = min(race.peers, key=times.get)
+    memory = {name: _peak_bytes(contestants[name], device) for name in (peer, *race.ours)}
+    for name in race.ours:
+        sized = memory[peer] is not None and memory[peer] > 8 << 20
+        yield [
+            race.name,
+            name,
+            peer,
+            _duration(times[name]),
+            _duration(times[peer]),
+            f"{times[peer] / times[name]:.2f}x",
+            f"{memory[name] / 2**20:.0f} / {memory[peer] / 2**20:.0f} = {memory[name] / memory[peer]:.2f}"
+            if sized
+            else "",
+        ]
+
+
+def _require_equal_results(race, contestants):
+    expected = None
+    for name, work in contestants.items():
+        results = [x.detach().float().cpu().numpy() if torch.is_tensor(x) else np.asarray(x) for x in work()]
+        expected = expected or results
+        for result, wanted in zip(results, expected, strict=True):
+            if not np.abs(result - wanted).max() <= race.tolerance * np.abs(wanted).max():
+                raise AssertionError(f"{race.name}: {name} disagrees with {next(iter(contestants))}")
+
+
+def _seconds(work, repeats, device):
+    wait = torch.cuda.synchronize if device == "cuda" else lambda: None
+    wait()
+    start = time.perf_counter()
+    for _ in range(repeats):
+        work()
+    wait()
+    return (time.perf_counter() - start) / repeats
+
+
+def _median_times(contestants, device):
+    repeats = {
+        name: 1 + int(SECONDS_PER_SAMPLE / _seconds(work, 2, device)) for name, work in contestants.items()
+    }
+    samples = {name: [] for name in contestants}
+    deadline, rounds = time.perf_counter() + SECONDS_PER_RACE, 0
+    while rounds < LEAST_ROUNDS or time.perf_counter() < deadline:
+        for name, work in contestants.items():
+            samples[name].append(_seconds(work, repeats[name], device))
+        rounds += 1
+    return {name: statistics.median(times) for name, times in samples.items()}
+
+
+def _peak_bytes(work, device):
+    """How far one call raises the memory in use; None on a CPU without Linux's counters."""
+    gc.collect()
+    if device == "cuda":
+        torch.cuda.reset_peak_memory_stats()
+        before = torch.cuda.memory_allocated()
+        work()
+        return torch.cuda.max_memory_allocated() - before
+    if not Path("/proc/self/clear_refs").exists():
+        return None
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")  # resets the high-water mark
+    before = _status_bytes("VmRSS")
+    work()
+    return _status_bytes("VmHWM") - before
+
+
+def _status_bytes(field):
+    return 1024 * int(re.search(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[1])
+
+
+def _duration(seconds):
+    return f"{seconds * 1e3:.1f} ms" if seconds >= 1e-3 else f"{seconds * 1e6:.0f} µs"

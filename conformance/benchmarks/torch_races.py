@@ -1,0 +1,186 @@
+"""Forward and backward against torch.nn."""
+
+from functools import partial
+
+import torch
+import torch.nn.functional as F
+
+import lossmith.torch.functional as drop_in
+from conformance.benchmarks.measure import Race
+from conformance.catalog import LOSSES
+from lossmith import losses
+
+
+def _step(loss, pred):
+    def step():
+        leaf = pred.detach().requires_grad_()
+        value = loss(leaf)
+        value.backward()
+        return value, leaf.grad
+
+    return step
+
+
+def _race(name, pred, core, host, wrap=lambda loss: loss):
+    """`host(functional, pred)` is written once, and runs on torch's functional module and on ours."""
+    ours = {"core": _step(wrap(core), pred)} if core else {}
+    ours["drop-in"] = _step(wrap(lambda x: host(drop_in, x)), pred)
+    tolerance = 1e-4 if pred.dtype == torch.float32 else 3e-2
+    return Race(name, ours, {"torch.nn": _step(wrap(lambda x: host(F, x)), pred)}, tolerance)
+
+
+def _cross_entropy(shape, device, dtype, wrap, options):
+    rows, classes = shape
+    size = f"{rows}x{classes}" + ("" if dtype == torch.float32 else ", bfloat16")
+    race = partial(_race, pred=torch.randn(shape, device=device, dtype=dtype), wrap=wrap)
+    labels = torch.randint(classes, (rows,), device=device)
+    core = losses.softmax_cross_entropy
+    yield race(
+        f"softmax CE, {size}", core=lambda x: core(x, labels), host=lambda f, x: f.cross_entropy(x, labels)
+    )
+    if not options:
+        return
+    mask, weight = (
+        torch.rand(rows, device=device) > 0.2,
+        torch.rand(classes, device=device, dtype=dtype) + 0.5,
+    )
+    padded = labels.where(mask, -100)
+    yield race(
+        f"softmax CE, {size}, mask",
+        core=lambda x: core(x, labels, mask=mask),
+        host=lambda f, x: (f.cross_entropy(x, labels, reduction="none") * mask).sum() / mask.sum(),
+    )
+    yield race(
+        f"softmax CE, {size}, ignore_index, class weights",
+        core=lambda x: core(x, padded, ignore_index=-100, class_weight=weight),
+        host=lambda f, x: f.cross_entropy(x, padded, weight),
+    )
+    yield race(
+        f"softmax CE, {size}, the same with smoothing",
+        core=lambda x: core(x, padded, ignore_index=-100, class_weight=weight, label_smoothing=0.1),
+        host=lambda f, x: f.cross_entropy(x, padded, weight, label_smoothing=0.1),
+    )
+
+
+def _elementwise(shape, device, dtype, wrap, options):
+    size = f"{shape[0]}x{shape[1]}" + ("" if dtype == torch.float32 else ", bfloat16")
+    race = partial(_race, pred=torch.randn(shape, device=device, dtype=dtype), wrap=wrap)
+    target = (torch.rand(shape, device=device) > 0.5).to(dtype)
+    sigmoid = losses.sigmoid_cross_entropy
+    yield race(
+        f"sigmoid CE, {size}",
+        core=lambda x: sigmoid(x, target),
+        host=lambda f, x: f.binary_cross_entropy_with_logits(x, target),
+    )
+    yield race(f"MSE, {size}", core=lambda x: losses.mse(x, target), host=lambda f, x: f.mse_loss(x, target))
+    if not options:
+        return
+    # torch has no masks. It gets this one as float weights, prepared outside the timing.
+    mask, positive = (
+        torch.rand(shape, device=device) > 0.2,
+        torch.rand(shape[1], device=device, dtype=dtype) + 0.5,
+    )
+    weight, kept, padded = mask.to(dtype), mask.sum(), target.where(mask, -100)
+
+    def masked_sigmoid(f, x, pos_weight=None):
+        return (
+            f.binary_cross_entropy_with_logits(x, target, weight, reduction="sum", pos_weight=pos_weight)
+            / kept
+        )
+
+    yield race(f"sigmoid CE, {size}, mask", core=lambda x: sigmoid(x, target, mask=mask), host=masked_sigmoid)
+    yield race(
+        f"sigmoid CE, {size}, ignore_index, pos_weight",
+        core=lambda x: sigmoid(x, padded, ignore_index=-100, pos_weight=positive),
+        host=partial(masked_sigmoid, pos_weight=positive),
+    )
+    yield race(
+        f"MSE, {size}, mask",
+        core=lambda x: losses.mse(x, target, mask=mask),
+        host=lambda f, x: f.mse_loss(x, target, weight=weight),
+    )
+
+
+def _main_three(shape, device, dtype=torch.float32, wrap=lambda loss: loss, options=False):
+    torch.manual_seed(0)
+    yield from _cross_entropy(shape, device, dtype, wrap, options)
+    yield from _elementwise(shape, device, dtype, wrap, options)
+
+
+def large(device):
+    yield from _main_three((4096, 4096), device, options=True)
+    yield from _cross_entropy((2048, 32000), device, torch.float32, lambda loss: loss, options=False)
+    if device == "cuda":
+        for dtype in (torch.float32, torch.bfloat16):
+            yield from _main_three((2048, 32768), device, dtype)
+
+
+def layouts(device):
+    """Large inputs of other shapes, strides and dtypes."""
+    yield from _main_three((1_700_003, 10), device)
+    yield from _main_three((1031, 32003), device, torch.bfloat16)
+    tokens = torch.randint(50257, (3, 128), device=device)
+    yield _race(
+        "softmax CE, 3x129x50257, shifted by a token",
+        torch.randn(3, 129, 50257, device=device),
+        lambda x: losses.softmax_cross_entropy(x[:, :-1], tokens),
+        lambda f, x: f.cross_entropy(x[:, :-1].flatten(0, 1), tokens.flatten()),
+    )
+    pixels = torch.randint(21, (4, 513, 513), device=device)
+    yield _race(
+        "softmax CE, 4x21x513x513, classes on axis 1",
+        torch.randn(4, 21, 513, 513, device=device),
+        lambda x: losses.softmax_cross_entropy(x, pixels, axis=1),
+        lambda f, x: f.cross_entropy(x, pixels),
+    )
+
+
+def small(device):
+    yield from _main_three((64, 10), device)
+
+
+def medium(device):
+    shape = (1024, 1024)
+    yield from _main_three(shape, device)
+    real, other, probs = (
+        torch.randn(shape, device=device),
+        torch.randn(shape, device=device),
+        torch.rand(shape, device=device),
+    )
+    labels, signs, truth = real.argmin(1).roll(1), other[:, 0].sign(), (other > 0).float()
+    for name, pred, host in [
+        ("l1_loss", real, lambda f, x: f.l1_loss(x, other)),
+        ("huber_loss", real, lambda f, x: f.huber_loss(x, other)),
+        ("smooth_l1_loss", real, lambda f, x: f.smooth_l1_loss(x, other, beta=0.5)),
+        ("binary_cross_entropy", probs, lambda f, x: f.binary_cross_entropy(x, truth)),
+        ("nll_loss", real, lambda f, x: f.nll_loss(x, labels)),
+        ("cosine_embedding_loss", real, lambda f, x: f.cosine_embedding_loss(x, other, signs)),
+        ("multi_margin_loss", real, lambda f, x: f.multi_margin_loss(x, labels)),
+    ]:
+        yield _race(f"{name}, 1024x1024", pred, None, host)
+
+
+def catalog(device):
+    """Every form of every core loss, against the nearest thing in torch."""
+
+    def tensor(x):
+        return torch.as_tensor(x, device=device, dtype=torch.float32 if x.dtype.kind == "f" else None)
+
+    for loss in LOSSES:
+        pred, target = map(tensor, loss.inputs((1500, 700)))
+        options = {k: tensor(v) if k == loss.weighted_by else v for k, v in loss.options(700).items()}
+        ours, peer = (
+            _step(lambda x, f=f, t=target, o=options: f(x, t, reduction="mean", **o), pred)
+            for f in (loss.function, loss.peer)
+        )
+        yield Race(f"{loss}, 1500x700", {"core": ours}, {"torch": peer})
+
+
+def compiled(device):
+    def wrap(loss):
+        return torch.compile(loss, fullgraph=True, dynamic=False)
+
+    for shape in [(64, 10), (4096, 4096)]:
+        for race in _main_three(shape, device, wrap=wrap):
+            torch.compiler.reset()  # the races share code objects, and would hit the recompile limit
+            yield race

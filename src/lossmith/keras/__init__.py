@@ -1,0 +1,9 @@
+"""Drop-ins for Keras 3, on any of its backends. Importing this lets saved models find them."""
+
+from lossmith._extras import require
+
+require("keras")
+
+from lossmith.keras import losses
+
+__all__ = ["losses"]

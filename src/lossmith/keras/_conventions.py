@@ -1,0 +1,120 @@
+"""Keras's conventions, put in the core's terms: dtypes, ranks, masks, hidden logits and reduction."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import keras
+import numpy as np
+
+# Keras has no public way to read a mask (JAX tracers keep theirs in a side table) or to reduce in float32.
+from keras.src.backend.common import get_keras_mask, set_keras_mask
+from keras.src.losses.loss import reduce_weighted_values, squeeze_or_expand_to_same_rank
+
+from lossmith._backends import Array, Backend, find_backend
+from lossmith._inputs import both, resolve_axis, shapes_agree, without
+from lossmith.losses._batch import Batch
+
+_HALF = ("float16", "bfloat16")
+
+
+def tensors(y_true: Any, y_pred: Any) -> tuple[Backend, Array, Array]:
+    y_true, y_pred = _tensor(y_true), _tensor(y_pred)
+    return find_backend(y_pred)[0], y_true, y_pred
+
+
+def _tensor(value: Any) -> Array:
+    is_variable = hasattr(value, "assign")
+    return value if keras.ops.is_tensor(value) and not is_variable else keras.ops.convert_to_tensor(value)
+
+
+def same_rank(y_true: Array, y_pred: Array) -> tuple[Array, Array]:
+    y_true, y_pred = squeeze_or_expand_to_same_rank(y_true, y_pred)
+    return y_true, y_pred
+
+
+def make_batch(xp: Backend, y_true: Array | None, y_pred: Array, axis: int | None = None) -> Batch:
+    """A batch that returns its losses unreduced, in the precision of `y_pred` or float32."""
+    dtype = xp.float64 if y_pred.dtype == xp.float64 else xp.float32
+    return Batch(
+        xp, y_pred, y_true, dtype, None if axis is None else resolve_axis(axis, y_pred), reduction="none"
+    )
+
+
+def broadcast_batch(y_true: Any, y_pred: Any, axis: int | None = None) -> Batch:
+    xp, y_true, y_pred = tensors(y_true, y_pred)
+    y_true, y_pred = same_rank(y_true, y_pred)
+    shapes = tuple(y_true.shape), tuple(y_pred.shape)
+    if shapes[0] != shapes[1] and None not in shapes[0] + shapes[1]:
+        y_true, y_pred = (xp.broadcast_to(y, np.broadcast_shapes(*shapes)) for y in (y_true, y_pred))
+    return make_batch(xp, y_true, y_pred, axis)
+
+
+def require_same_shape(y_true: Array, y_pred: Array) -> None:
+    if not shapes_agree(tuple(y_true.shape), tuple(y_pred.shape)):
+        raise ValueError(
+            f"y_true has shape {tuple(y_true.shape)}, but y_pred has shape {tuple(y_pred.shape)}."
+        )
+
+
+def returned(batch: Batch, losses: Array, y_pred: Array) -> Array:
+    """`losses` in the dtype of `y_pred`, with a Keras mask for what the batch ignored."""
+    xp = batch.xp
+    if xp.kind(y_pred) == "real floating":
+        losses = xp.astype(losses, y_pred.dtype, copy=False)
+    if batch.mask is not None:
+        set_keras_mask(losses, xp.squeeze(batch.mask, axis=batch.axis))
+    return losses
+
+
+def hidden_logits(y_pred: Array, from_logits: bool, activation: str) -> tuple[Array, bool]:
+    """The input of the activation that produced `y_pred`, where Keras on TensorFlow would use it instead."""
+    logits = getattr(y_pred, "_keras_logits", None)
+    if logits is None and getattr(getattr(y_pred, "op", None), "type", None) == activation:
+        logits = y_pred.op.inputs[0]
+    if logits is None:
+        return y_pred, from_logits
+    if from_logits:
+        warnings.warn(f"Got from_logits=True, but y_pred is the output of a {activation}.", stacklevel=3)
+    return _tensor(logits), True
+
+
+class DropIn(keras.losses.Loss):
+    """Goes before a Keras loss class among the bases, which then supplies the constructor and config."""
+
+    function: ClassVar[Callable[..., Array]]
+    takes_labels: ClassVar[bool] = False
+
+    def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Array:
+        # Keras's own __call__ casts labels to the loss's dtype, and reduces in it.
+        dtype = "float32" if self.dtype in _HALF else self.dtype
+        mask = get_keras_mask(y_pred)
+        with keras.name_scope(self.name):
+            xp, y_true, y_pred = tensors(y_true, y_pred)
+            y_pred = xp.astype(y_pred, getattr(xp, dtype), copy=False)
+            if not self.takes_labels:
+                y_true = xp.astype(y_true, y_pred.dtype, copy=False)
+            if mask is not None:
+                mask = xp.astype(_tensor(mask), xp.bool, copy=False)
+                y_true, y_pred = self._neutralise(xp, *same_rank(y_true, y_pred), mask)
+            losses = self.call(y_true, y_pred)
+            mask = both(mask, get_keras_mask(losses))
+            loss = reduce_weighted_values(losses, sample_weight, mask, self.reduction, dtype)
+            return loss if dtype == self.dtype else keras.ops.cast(loss, self.dtype)
+
+    def call(self, y_true: Array, y_pred: Array) -> Array:
+        return type(self).function(*same_rank(y_true, y_pred), **self._fn_kwargs)
+
+    def _neutralise(self, xp: Backend, y_true: Array, y_pred: Array, mask: Array) -> tuple[Array, Array]:
+        """Replace masked samples by harmless ones. Keras multiplies by the mask, which lets NaN through."""
+        axis = self._fn_kwargs.get("axis", -1)
+        if not isinstance(axis, int) or not y_pred.ndim:
+            return y_true, y_pred
+        axis = resolve_axis(axis, y_pred)
+        if not shapes_agree(tuple(mask.shape), without(tuple(y_pred.shape), axis)):
+            return y_true, y_pred
+        column = xp.expand_dims(mask, axis=axis)
+        neutral = xp.where(column, y_pred, 1.0)
+        if hasattr(y_pred, "_keras_logits"):
+            neutral._keras_logits = xp.keep(column, _tensor(y_pred._keras_logits))
+        return xp.keep(mask if self.takes_labels and y_true.ndim == mask.ndim else column, y_true), neutral
