@@ -54,7 +54,7 @@ def _absolute(xp: Backend, x: Array, _: None) -> Terms:
 
 
 def _square(xp: Backend, x: Array, _: None) -> Terms:
-    return xp.square(x), lambda: x + x
+    return xp.square(x), lambda: (x, 2)
 
 
 def _total(params: Any, formula: Formula) -> Array:

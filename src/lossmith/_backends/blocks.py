@@ -3,17 +3,20 @@
 import functools
 import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from lossmith._backends.generic import Array, Backend, Kernel
 
-Index = tuple[slice, ...]
+#: A block's place in the whole; None if it is the whole.
+Index = tuple[slice, ...] | None
 
 
-def partition(shape: Sequence[int], strides: Sequence[int], axis: int | None, size: int) -> Iterator[Index]:
-    """Cut `shape` into blocks of about `size` elements, in memory order, never across `axis`."""
+def partition(shape: Sequence[int], strides: Sequence[int], axis: int | None, size: int) -> list[Index]:
+    """Cut `shape` into blocks of at most `size` elements, in memory order, never across `axis`."""
+    if math.prod(shape) <= size:
+        return [None]
     steps = list(shape)
     room = size if axis is None else size // shape[axis]
     for cut in sorted(range(len(shape)), key=lambda other: abs(strides[other])):
@@ -21,21 +24,18 @@ def partition(shape: Sequence[int], strides: Sequence[int], axis: int | None, si
             pieces = math.ceil(shape[cut] / max(room, 1))
             steps[cut] = math.ceil(shape[cut] / pieces)
             room //= shape[cut]
-    return itertools.product(
-        *(
-            [slice(start, start + step) for start in range(0, length, step)]
-            for length, step in zip(shape, steps, strict=True)
-        )
+    parts = (
+        [slice(start, start + step) for start in range(0, length, step)]
+        for length, step in zip(shape, steps, strict=True)
     )
+    return list(itertools.product(*parts))
 
 
-def block_of(operand: Array | None, index: Index) -> Array | None:
+def block_of(operand: Array | None, index: Index) -> Array:
     """The operand's part of a block. An axis of length 1 serves every block."""
-    if operand is None:
-        return None
-    return operand[
-        tuple(slice(None) if n == 1 else part for n, part in zip(operand.shape, index, strict=True))
-    ]
+    if operand is None or index is None:
+        return operand
+    return operand[tuple([slice(None) if n == 1 else part for n, part in zip(operand.shape, index, strict=True)])]
 
 
 def run_blocks(
@@ -44,28 +44,34 @@ def run_blocks(
     operands: Sequence[Array],
     axis: int | None,
     divisor: float | None,
-    blocks: Iterator[Index],
+    blocks: list[Index],
     write_gradient: Callable[[Index, Array, Array | None], None] | None = None,
 ) -> Array:
     """`Backend.evaluate`, block by block. `write_gradient` receives each block's slope and weight."""
-    _keep_temporaries_on_heap()
-    result = None
-    total = 0.0  # a Python float is a double, so that many blocks add up without loss
-    for index in blocks:
+
+    def weighted_losses(index: Index) -> Array:  # a function, so that its temporaries die with the block
         losses, slope, weight = kernel(xp, *[block_of(operand, index) for operand in operands])
         if write_gradient is not None:
             assert slope is not None
             write_gradient(index, slope(), weight)
-        if weight is not None:
-            losses = losses * weight
-        if divisor is not None:
-            total += float(xp.sum(losses))
-            continue
-        if result is None:
-            shape = [1 if other == axis else n for other, n in enumerate(operands[0].shape)]
-            result = xp.empty(shape, dtype=losses.dtype)
-        result[index] = losses
-    return result if divisor is None else xp.scalar(total / divisor, losses.dtype, losses)
+        return losses if weight is None else losses * weight
+
+    _keep_temporaries_on_heap()
+    if divisor is not None:
+        total = 0.0  # a double, so that many blocks add up without loss
+        for index in blocks:
+            part = xp.sum(weighted_losses(index))
+            total += float(part)
+        return xp.scalar(total / divisor, part.dtype, part)
+    first = weighted_losses(blocks[0])
+    if len(blocks) == 1:
+        return first
+    shape = [1 if other == axis else n for other, n in enumerate(operands[0].shape)]
+    result = xp.empty(shape, dtype=first.dtype, device=xp.device(first))
+    result[blocks[0]] = first
+    for index in blocks[1:]:
+        result[index] = weighted_losses(index)
+    return result
 
 
 @functools.cache

@@ -8,7 +8,7 @@ disagree on the gradients of abs, maximum and clip.
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import array_api_compat
 
@@ -18,12 +18,22 @@ Array: TypeAlias = Any
 DType: TypeAlias = Any
 
 #: The derivative of each loss by its prediction, computed on demand. None leaves it to autodiff.
-Slope: TypeAlias = Callable[[], Array] | None
+#: It may come as a pair, (array, factor), if the factor is a number or one value a vector: the executor
+#: then merges that with the weights, and saves a pass.
+Slope: TypeAlias = Callable[[], Array | tuple[Array, Array]] | None
 
 #: Maps a backend and the operands (or any block of them) to losses, their slope and their weights.
 Kernel: TypeAlias = Callable[..., tuple[Array, Slope, Array | None]]
 
 _DLPACK_CPU = 1
+
+
+class Softmax(NamedTuple):
+    """The softmax is exps / total. Those two serve slopes alone, so native versions leave them out."""
+
+    log: Array
+    exps: Array = None
+    total: Array = None
 
 
 class Backend:
@@ -122,15 +132,26 @@ class Backend:
         x = x if min is None else self.where(x < min, min, x)
         return x if max is None else self.where(x > max, max, x)
 
+    def softplus_excess(self, x: Array) -> Array:
+        """softplus(x) - step(x) * x, which is log(1 + exp(-|x|)) with gradient 1/2 at 0."""
+        return self.log1p(self.exp(self.where(x > 0, -x, x)))
+
+    def sigmoid(self, x: Array) -> Array:
+        return self.exp(self.where(x > 0, 0.0, x) - self.softplus_excess(x))
+
     def weigh(self, weight: Array, x: Array) -> Array:
         """weight * x, where 0 times infinity is 0."""
         return weight * self.where((weight == 0) & (self.abs(x) == math.inf), 0.0, x)
 
     # Along the class axis. Labels keep that axis, with length 1.
 
-    def log_softmax(self, x: Array, axis: int) -> Array:
+    def log_softmax(self, x: Array, axis: int, labels: Array | None = None) -> Softmax:
+        """The log of the softmax: all of it, or its entry at each label."""
         shifted = x - self.stop_gradient(self.max(x, axis=axis, keepdims=True))
-        return shifted - self.log(self.sum(self.exp(shifted), axis=axis, keepdims=True))
+        exps = self.exp(shifted)
+        total = self.sum(exps, axis=axis, keepdims=True)
+        wanted = shifted if labels is None else self.pick(shifted, labels, axis)
+        return Softmax(wanted - self.log(total), exps, total)
 
     def is_label(self, labels: Array, like: Array, axis: int) -> Array:
         """The one-hot form of `labels`, as booleans in the shape of `like`."""

@@ -41,6 +41,9 @@ class NumPy(Backend):
     def clip(self, x: Array, min: float | None = None, max: float | None = None) -> Array:
         return x.clip(min, max)
 
+    def softplus_excess(self, x: Array) -> Array:
+        return np.log1p(np.exp(-np.abs(x)))
+
     def weigh(self, weight: Array, x: Array) -> Array:
         product = weight * x
         return super().weigh(weight, x) if np.isnan(product).any() else product

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from lossmith._backends.generic import Array, Backend, DType
+from lossmith._backends.generic import Array, Backend, DType, Softmax
 from lossmith._backends.host import as_numpy
 
 
@@ -121,8 +121,11 @@ class TensorFlow(Backend):
     def keep(self, mask: Array, x: Array) -> Array:
         return tf.where(mask, x, tf.zeros((), x.dtype))
 
-    def log_softmax(self, x: Array, axis: int) -> Array:
-        return tf.nn.log_softmax(x) if axis == x.ndim - 1 else super().log_softmax(x, axis)
+    def log_softmax(self, x: Array, axis: int, labels: Array | None = None) -> Softmax:
+        if axis != x.ndim - 1:
+            return super().log_softmax(x, axis, labels)
+        logs = tf.nn.log_softmax(x)
+        return Softmax(logs if labels is None else self.pick(logs, labels, axis))
 
     def pick(self, x: Array, labels: Array, axis: int) -> Array:
         return tf.reduce_sum(self.keep(self.is_label(labels, x, axis), x), axis, keepdims=True)

@@ -8,15 +8,17 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
-from lossmith._backends.blocks import Index, partition, run_blocks
+from lossmith._backends.blocks import Index, block_of, partition, run_blocks
 from lossmith._backends.generic import Array, Backend, Kernel, Slope
 from lossmith._backends.torch_namespace import BlockOperations, Operations, is_eager_cpu
 
-BLOCK_SIZE_PER_THREAD = 1 << 17
-MAX_BLOCK_SIZE = 1 << 21
+BLOCK_SIZE_PER_THREAD = 1 << 18
+MAX_BLOCK_SIZE = 1 << 20
 
 #: Below this many elements, autograd on the plain formula is faster than entering the executor.
 MIN_EXECUTOR_SIZE = 1 << 12
+
+_FRESH_PAGES_FROM = 32 << 20  # bytes; glibc recycles smaller allocations
 
 _PLAIN = Operations()
 _BLOCK = BlockOperations()
@@ -85,8 +87,15 @@ def _run(
         return run_blocks(_BLOCK, kernel, operands, axis, divisor, blocks)
     scale = 1.0 if divisor is None else 1 / divisor
 
-    def write_gradient(index: Index, slope: Tensor, weight: Tensor | None) -> None:
-        torch.mul(slope, scale if weight is None else weight * scale, out=gradient[index])
+    def write_gradient(index: Index, slope: Array, weight: Tensor | None) -> None:
+        slope, factor = (slope[0], slope[1] * scale) if isinstance(slope, tuple) else (slope, scale)
+        out = block_of(gradient, index)
+        if weight is None:
+            torch.mul(slope, factor, out=out)
+        elif isinstance(factor, float) and weight.shape == slope.shape:
+            torch.addcmul(weight.new_zeros(()), slope, weight, value=factor, out=out)
+        else:
+            torch.mul(slope, weight * factor, out=out)
 
     return run_blocks(_BLOCK, _with_slope(kernel), operands, axis, divisor, blocks, write_gradient)
 
@@ -116,9 +125,11 @@ def _gradient_buffer(x: Tensor) -> Tensor:
     # In float16 the gradient would underflow before a loss scaler's factor reaches it in backward.
     dtype = torch.float32 if x.dtype == torch.float16 else x.dtype
     memory = np.empty(x.numel() * dtype.itemsize + 64, dtype=np.uint8)
-    aligned = torch.from_numpy(memory[-memory.ctypes.data % 64 :]).untyped_storage()
+    aligned = torch.from_numpy(memory[-memory.ctypes.data % 64 :])
+    if len(memory) > _FRESH_PAGES_FROM:
+        aligned[::512].zero_()  # all threads fault pages in at once; block by block they would take turns
     strides = x.stride() if x.is_contiguous() else torch.empty_like(x, device="meta").stride()
-    return x.new_empty(0, dtype=dtype).set_(aligned, 0, x.shape, strides)
+    return x.new_empty(0, dtype=dtype).set_(aligned.untyped_storage(), 0, x.shape, strides)
 
 
 TORCH = Torch()

@@ -8,9 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lossmith._backends.generic import Array, Backend, DType
+from lossmith._backends.generic import Array, Backend, DType, Softmax
 from lossmith._backends.host import as_numpy
 
+_LOG2_E = math.log2(math.e)
 _SAME_WIDTH_INTEGER = {torch.float32: torch.int32, torch.float64: torch.int64}
 _WITHOUT_KERNELS = (torch.uint16, torch.uint32, torch.uint64)
 
@@ -100,8 +101,9 @@ class Operations(Backend):
     def stop_gradient(self, x: Tensor) -> Tensor:
         return x.detach()
 
-    def log_softmax(self, x: Tensor, axis: int) -> Tensor:
-        return x.log_softmax(axis)
+    def log_softmax(self, x: Tensor, axis: int, labels: Tensor | None = None) -> Softmax:
+        logs = x.log_softmax(axis)
+        return Softmax(logs if labels is None else logs.gather(axis, labels))
 
     def pick(self, x: Tensor, labels: Tensor, axis: int) -> Tensor:
         return x.gather(axis, labels)
@@ -126,7 +128,20 @@ class BlockOperations(Operations):
 
     def keep(self, mask: Tensor, x: Tensor) -> Tensor:
         bits = _SAME_WIDTH_INTEGER.get(x.dtype, x.dtype)
-        return (x.view(bits) * self.astype(mask, bits)).view(x.dtype)  # as integers, even NaN * 0 is 0
+        ones = self.astype(mask, bits)  # as integers, even NaN * 0 is 0
+        return (ones.mul_(x.view(bits)) if ones.shape == x.shape else ones * x.view(bits)).view(x.dtype)
+
+    def exp(self, x: Tensor) -> Tensor:
+        return (x * _LOG2_E).exp2_()  # torch.exp is slower, and many times so where it underflows
+
+    def softplus_excess(self, x: Tensor) -> Tensor:
+        return x.abs().mul_(-_LOG2_E).exp2_().log1p_()
+
+    def sigmoid(self, x: Tensor) -> Tensor:
+        return x.sigmoid()
+
+    def log_softmax(self, x: Tensor, axis: int, labels: Tensor | None = None) -> Softmax:
+        return Backend.log_softmax(self, x, axis, labels)
 
     def step(self, x: Tensor) -> Tensor:
         return torch.gt(x, 0, out=torch.empty_like(x))

@@ -51,18 +51,23 @@ def sigmoid_cross_entropy(
 def sigmoid_log_loss(
     xp: Backend, logits: Array, target: Array, pos_weight: Array | None = None, *, smoothing: float = 0.0
 ) -> Terms:
-    # With the likelier outcome as the guess, exp never overflows and nothing cancels.
+    # mass * softplus(x) - positive * x, with softplus split into step(x) * x and a small excess, so that
+    # nothing cancels. Adding in place keeps a block's temporaries in cache.
     target = _smooth(target, smoothing)
-    guess = xp.step(logits)
-    side = 1 - 2 * guess
-    odds = xp.exp(side * logits)  # against the guess
-    if pos_weight is None:
-        miss = guess - target
-        return xp.weigh(miss, logits) + xp.log1p(odds), lambda: miss + side * odds / (1 + odds)
-    positive = pos_weight * target
-    mass = positive + (1 - target)
-    miss = mass * guess - positive
-    return xp.weigh(miss, logits) + mass * xp.log1p(odds), lambda: miss + mass * side * odds / (1 + odds)
+    positive = target if pos_weight is None else pos_weight * target
+    mass = None if pos_weight is None else positive + (1 - target)
+
+    def by_mass(x: Array) -> Array:
+        return x if mass is None else mass * x
+
+    def slope() -> Array:
+        miss = by_mass(xp.sigmoid(logits))
+        miss -= positive
+        return miss
+
+    losses = xp.weigh(by_mass(xp.step(logits)) - positive, logits)
+    losses += by_mass(xp.softplus_excess(logits))
+    return losses, slope
 
 
 def binary_cross_entropy(

@@ -68,15 +68,14 @@ class Scale(NamedTuple):
 
 
 def _logits_of_label(xp: Backend, logits: Array, label: Array, *, axis: int) -> Terms:
-    log_p = xp.log_softmax(logits, axis)
-    true = xp.pick(log_p, label, axis)
-    return -true, lambda: xp.put(xp.exp(log_p), label, xp.expm1(true), axis)
+    log_p, exps, total = xp.log_softmax(logits, axis, label)
+    return -log_p, lambda: (xp.put(exps, label, xp.expm1(log_p) * total, axis), 1 / total)
 
 
 def _logits_of_distribution(xp: Backend, logits: Array, target: Array, *, axis: int) -> Terms:
-    log_p = xp.log_softmax(logits, axis)
+    log_p, exps, total = xp.log_softmax(logits, axis)
     losses, _ = _logs_of_distribution(xp, log_p, target, axis=axis)
-    return losses, lambda: xp.exp(log_p) * xp.sum(target, axis=axis, keepdims=True) - target
+    return losses, lambda: exps * (xp.sum(target, axis=axis, keepdims=True) / total) - target
 
 
 def _probabilities_of_label(xp: Backend, probs: Array, label: Array, *, axis: int) -> Terms:
@@ -89,20 +88,20 @@ def _probabilities_of_label(xp: Backend, probs: Array, label: Array, *, axis: in
 
 def _probabilities_of_distribution(xp: Backend, probs: Array, target: Array, *, axis: int) -> Terms:
     losses, _ = _logs_of_distribution(xp, log_probability(xp, probs), target, axis=axis)
-    return losses, lambda: -target * log_probability_slope(xp, probs)
+    return losses, lambda: (target * log_probability_slope(xp, probs), -1)
 
 
-def _logs_of_label(xp: Backend, log_p: Array, label: Array, *, axis: int) -> Terms:
-    return -xp.pick(log_p, label, axis), lambda: xp.put(xp.zeros_like(log_p), label, -1.0, axis)
+def _picked_logs(xp: Backend, log_p: Array, label: Array, *, axis: int) -> Terms:
+    return -log_p, lambda: (xp.ones_like(log_p), -1)
 
 
 def _logs_of_distribution(xp: Backend, log_p: Array, target: Array, *, axis: int) -> Terms:
-    return -xp.sum(xp.weigh(target, log_p), axis=axis, keepdims=True), lambda: -target
+    return -xp.sum(xp.weigh(target, log_p), axis=axis, keepdims=True), lambda: (target, -1)
 
 
 LOGITS = Scale(_logits_of_label, _logits_of_distribution)
 PROBABILITIES = Scale(_probabilities_of_label, _probabilities_of_distribution)
-LOG_PROBABILITIES = Scale(_logs_of_label, _logs_of_distribution)
+LOG_PROBABILITIES = Scale(_picked_logs, _logs_of_distribution)
 
 
 def reduce_log_loss(
@@ -115,6 +114,8 @@ def reduce_log_loss(
     if has_labels and not smoothing:
         if class_weight is not None:
             batch.multiply_weight(weight_of_truth(batch, class_weight))
+        if scale is LOG_PROBABILITIES:  # the other classes play no part, so spare the passes over them
+            batch.pred = batch.xp.pick(batch.pred, batch.target, axis)
         return batch.reduce(partial(scale.of_label, axis=axis), **reduce_options)
 
     def formula(xp: Backend, pred: Array, target: Array, class_weight: Array | None) -> Terms:

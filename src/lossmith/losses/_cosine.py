@@ -40,7 +40,7 @@ def _cosine_distance(xp: Backend, pred: Array, target: Array, *, axis: int) -> T
     cos, slope = cosine(xp, pred * scale, target * _inverse_magnitude(xp, target, axis), axis, inverse_length)
     assert slope is not None
     rounding = xp.stop_gradient(cos - xp.clip(cos, -1.0, 1.0))
-    return 1 - (cos - rounding), lambda: slope() * -scale
+    return 1 - (cos - rounding), lambda: (slope(), -scale)
 
 
 def cosine_embedding(
@@ -52,7 +52,7 @@ def cosine_embedding(
     alike, unlike = xp.astype(sign == 1, cos.dtype), xp.astype(sign == -1, cos.dtype)
     return (
         alike * (1 - cos) + unlike * xp.clip(cos - margin, 0.0),
-        lambda: slope() * (unlike * (1 - xp.step(margin - cos)) - alike),
+        lambda: (slope(), unlike * (1 - xp.step(margin - cos)) - alike),
     )
 
 

@@ -20,7 +20,7 @@ def mse(pred: Array, target: Array, **options: Unpack[Reduce]) -> Array:
 
 def squared_error(xp: Backend, pred: Array, target: Array) -> Terms:
     error = pred - target
-    return xp.square(error), lambda: error + error
+    return xp.square(error), lambda: (error, 2)
 
 
 def rmse(pred: Array, target: Array, **options: Unpack[Reduce]) -> Array:
