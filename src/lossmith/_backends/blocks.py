@@ -35,7 +35,9 @@ def block_of(operand: Array | None, index: Index) -> Array:
     """The operand's part of a block. An axis of length 1 serves every block."""
     if operand is None or index is None:
         return operand
-    return operand[tuple([slice(None) if n == 1 else part for n, part in zip(operand.shape, index, strict=True)])]
+    return operand[
+        tuple([slice(None) if n == 1 else part for n, part in zip(operand.shape, index, strict=True)])
+    ]
 
 
 def run_blocks(

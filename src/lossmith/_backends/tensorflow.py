@@ -41,7 +41,6 @@ _STANDARD = SimpleNamespace(
     sqrt=tf.sqrt,
     square=tf.square,
     tanh=tf.tanh,
-    where=tf.where,
     all=_reduction(tf.reduce_all),
     any=_reduction(tf.reduce_any),
     max=_reduction(tf.reduce_max),
@@ -65,6 +64,10 @@ class TensorFlow(Backend):
 
     def astype(self, x: Array, dtype: DType, copy: bool = False) -> Array:
         return x if x.dtype == dtype else tf.cast(x, dtype)
+
+    def where(self, condition: Array, x: Any, y: Any) -> Array:
+        dtype = x.dtype if tf.is_tensor(x) else y.dtype  # a Python number would default to 32 bits
+        return tf.where(condition, tf.convert_to_tensor(x, dtype), tf.convert_to_tensor(y, dtype))
 
     def arange(self, stop: Any, dtype: DType, device: Any = None) -> Array:
         return tf.range(tf.cast(stop, dtype))
@@ -117,9 +120,6 @@ class TensorFlow(Backend):
 
     def stop_gradient(self, x: Array) -> Array:
         return tf.stop_gradient(x)
-
-    def keep(self, mask: Array, x: Array) -> Array:
-        return tf.where(mask, x, tf.zeros((), x.dtype))
 
     def log_softmax(self, x: Array, axis: int, labels: Array | None = None) -> Softmax:
         if axis != x.ndim - 1:

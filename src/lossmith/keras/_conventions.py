@@ -69,20 +69,26 @@ def returned(batch: Batch, losses: Array, y_pred: Array) -> Array:
 
 def hidden_logits(y_pred: Array, from_logits: bool, activation: str) -> tuple[Array, bool]:
     """The input of the activation that produced `y_pred`, where Keras on TensorFlow would use it instead."""
-    logits = getattr(y_pred, "_keras_logits", None)
-    if logits is None and getattr(getattr(y_pred, "op", None), "type", None) == activation:
-        logits = y_pred.op.inputs[0]
+    logits = _logits_behind(y_pred, activation)
     if logits is None:
         return y_pred, from_logits
     if from_logits:
         warnings.warn(f"Got from_logits=True, but y_pred is the output of a {activation}.", stacklevel=3)
-    return _tensor(logits), True
+    return logits, True
+
+
+def _logits_behind(y_pred: Array, activation: str | None) -> Array | None:
+    if hasattr(y_pred, "_keras_logits"):
+        return _tensor(y_pred._keras_logits)
+    is_graph_op = activation and getattr(getattr(y_pred, "op", None), "type", None) == activation
+    return y_pred.op.inputs[0] if is_graph_op else None
 
 
 class DropIn(keras.losses.Loss):
     """Goes before a Keras loss class among the bases, which then supplies the constructor and config."""
 
     function: ClassVar[Callable[..., Array]]
+    activation: ClassVar[str | None] = None
     takes_labels: ClassVar[bool] = False
 
     def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Array:
@@ -115,6 +121,7 @@ class DropIn(keras.losses.Loss):
             return y_true, y_pred
         column = xp.expand_dims(mask, axis=axis)
         neutral = xp.where(column, y_pred, 1.0)
-        if hasattr(y_pred, "_keras_logits"):
-            neutral._keras_logits = xp.keep(column, _tensor(y_pred._keras_logits))
+        logits = _logits_behind(y_pred, self.activation)
+        if logits is not None:
+            neutral._keras_logits = xp.keep(column, logits)
         return xp.keep(mask if self.takes_labels and y_true.ndim == mask.ndim else column, y_true), neutral

@@ -63,14 +63,17 @@ class CategoricalHinge(DropIn, keras.losses.CategoricalHinge):
 
 class BinaryCrossentropy(DropIn, keras.losses.BinaryCrossentropy):
     function = binary_crossentropy
+    activation = "Sigmoid"
 
 
 class CategoricalCrossentropy(DropIn, keras.losses.CategoricalCrossentropy):
     function = categorical_crossentropy
+    activation = "Softmax"
 
 
 class SparseCategoricalCrossentropy(DropIn, keras.losses.SparseCategoricalCrossentropy):
     function = sparse_categorical_crossentropy
+    activation = "Softmax"
     takes_labels = True
 
 

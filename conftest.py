@@ -1,0 +1,74 @@
+"""Options and fixtures shared by tests/ and conformance/."""
+
+import os
+
+import pytest
+
+os.environ.setdefault("KERAS_BACKEND", "tensorflow")
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+os.environ.setdefault("AUTOGRAPH_STRICT_CONVERSION", "1")  # an error where users would get a warning
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # three frameworks share one GPU
+os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+
+from conformance.frameworks import FRAMEWORKS, Framework
+
+# Each fixture runs a test on the frameworks that can do what its name says.
+_FIXTURES = {
+    "xp": lambda framework: True,
+    "autodiff": lambda framework: framework.differentiates,
+    "traced": lambda framework: framework.compiles,
+}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--device", choices=["cpu", "cuda"], default="cpu")
+    parser.addoption("--without-tensorflow", action="store_true", help="for a machine that cannot have it")
+
+
+def _chosen(config):
+    without = config.getoption("--without-tensorflow")
+    return {name: kind for name, kind in FRAMEWORKS.items() if not (without and name == "tensorflow")}
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "tensorflow: needs TensorFlow")
+    config.addinivalue_line("markers", "keras_reference: needs Keras to run on TensorFlow")
+    device = config.getoption("--device")
+    if device == "cpu":
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
+        return
+    for name, kind in _chosen(config).items():
+        if kind.differentiates and not kind(device).has_gpu():
+            raise pytest.UsageError(f"--device cuda, but {name} finds no CUDA device")
+
+
+def pytest_generate_tests(metafunc):
+    for fixture, wanted in _FIXTURES.items():
+        if fixture in metafunc.fixturenames:
+            names = [name for name, kind in _chosen(metafunc.config).items() if wanted(kind)]
+            metafunc.parametrize(fixture, names, indirect=True)
+
+
+def pytest_collection_modifyitems(config, items):
+    unwanted = set()
+    if config.getoption("--without-tensorflow"):
+        unwanted |= {"tensorflow", "keras_reference"}
+    if os.environ["KERAS_BACKEND"] != "tensorflow":
+        unwanted.add("keras_reference")
+    dropped = {item for item in items if any(item.get_closest_marker(name) for name in unwanted)}
+    config.hook.pytest_deselected(items=list(dropped))
+    items[:] = [item for item in items if item not in dropped]
+
+
+@pytest.fixture
+def device(request):
+    return request.config.getoption("--device")
+
+
+def _framework(request, device, monkeypatch) -> Framework:
+    framework = FRAMEWORKS[request.param](device)
+    framework.prepare(monkeypatch)
+    return framework
+
+
+xp, autodiff, traced = (pytest.fixture(_framework, name=name) for name in _FIXTURES)
