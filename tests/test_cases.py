@@ -212,7 +212,7 @@ def test_count_past_2pow24(xp):
 
 def test_count_past_2pow31(xp):
     metric, hits = metrics.ConfusionMatrix(num_classes=2), xp.array([1, 1, 1, 1])
-    preset = metrics.Sum(xp.array([[0, 0], [0, 2.0**31]]), xp.array([[0, 0], [0, -2.0]]))
+    preset = {"high": xp.array([[0, 0], [0, 2.0**31]]), "low": xp.array([[0, 0], [0, -2.0]])}
     for update in updaters(xp, metric):
         assert to_numpy(metric.compute(update(preset, hits, hits)))[1, 1] == 2147483650
 

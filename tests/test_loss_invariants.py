@@ -108,11 +108,12 @@ def test_finite_at_extremes(xp, loss):
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning:array_api_strict")
 @pytest.mark.parametrize("loss", [loss for loss in LOSSES if loss.pred == "real"], ids=str)
-@pytest.mark.parametrize("column", range(5))
-def test_nan_is_never_swallowed(xp, loss, column):
+def test_nan_is_never_swallowed(xp, loss):
     pred, target = loss.inputs((2, 5))
-    pred[1, column] = math.nan
-    assert np.isnan(to_numpy(bound(loss, xp, target)(xp.array(pred))))
+    eager = bound(loss, xp, target)
+    for function in [eager, xp.compile(eager)] if xp.compiles else [eager]:
+        for column in range(5):
+            assert np.isnan(to_numpy(function(xp.array(np.where(np.arange(5) == column, math.nan, pred)))))
 
 
 @pytest.mark.parametrize(

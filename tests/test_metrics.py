@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-import pickle
 from fractions import Fraction
 
 import jax
@@ -158,7 +157,7 @@ def test_a_collection_shares_one_state_and_is_frozen(xp):
     empty = collection.init(like=xp.array(pred))
     state = collection.update(empty, xp.array(pred), xp.array(target))
     assert list(state) == ["accuracy"]
-    assert not to_numpy(empty["accuracy"].high).any()
+    assert not to_numpy(empty["accuracy"]["high"]).any()
     result = collection.compute(collection.merge(state, state))
     assert list(result) == ["precision", "accuracy", "recall", "f1", "mcc"]
     assert_close(result["f1"], sk.f1_score(target, pred.argmax(-1), average="macro"))
@@ -169,6 +168,11 @@ def test_a_collection_keeps_different_tasks_apart(xp):
     inner = metrics.Collection({"strict": metrics.Recall(threshold=0.8)})
     result = metrics.Collection({"usual": metrics.Recall(), "inner": inner})(xp.array([0.6, 0.9]), [1, 1])
     assert (float(result["usual"]), float(result["inner"]["strict"])) == (1, 0.5)
+
+
+def test_a_numpy_state_enters_a_compiled_update(traced):
+    metric, labels = metrics.Accuracy(), traced.array([1, 0])
+    assert float(metric.compute(traced.compile(metric.update)(metric.init(), labels, labels))) == 1
 
 
 def test_under_scan():
@@ -199,15 +203,14 @@ def test_a_tracker_survives_a_bad_batch_and_resets(xp):
 def test_a_state_holds_no_autograd_graph(device):
     scores = Torch(device).array([0.2, 0.9]).requires_grad_()
     state = metrics.F1().update(metrics.F1().init(like=scores), scores, [0, 1], weight=scores)
-    assert not any(word.requires_grad for word in state)
+    assert not any(word.requires_grad for word in state.values())
 
 
 def test_a_stored_state_opens_on_any_backend(xp):
-    stored = (np.array([[[2.0**30, 0], [0, 2.0**30 + 1]]]), np.zeros((1, 2, 2)))  # the documented layout
+    stored = {"high": np.array([[[2.0**30, 0], [0, 2.0**30 + 1]]]), "low": np.zeros((1, 2, 2))}
     metric, one = metrics.ConfusionMatrix(), xp.array([1])
-    state = metric.update(pickle.loads(pickle.dumps(metrics.Sum(*stored))), one, one)
+    state = metric.update(stored, one, one)
     assert to_numpy(metric.compute(state)).tolist() == [[2**30, 0], [0, 2**30 + 2]]
-    assert b"_sums" not in pickle.dumps(metrics.Sum(*stored))
     with pytest.raises(ValueError, match="another metric"):
         metrics.MCC(num_classes=3).update(stored, one, one)
 

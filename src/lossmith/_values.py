@@ -34,7 +34,7 @@ def check(xp: Backend, valid: Array, message: str) -> Array | None:
     return None
 
 
-_LABEL_MESSAGE = "Label {value} is outside 0 to {high}. If it marks padding, pass ignore_index= or mask=."
+_LABEL_MESSAGE = "Label {value:.9g} is outside 0 to {high}. If it marks padding, pass ignore_index= or mask=."
 
 
 def read_labels(

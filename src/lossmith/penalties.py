@@ -5,11 +5,11 @@ dataclasses and JAX pytrees. It returns one number, summed over every element.
 """
 
 import dataclasses
-from collections.abc import Iterator, Mapping, ValuesView
-from numbers import Number
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from lossmith._backends import Array, Backend, backend_of, find_backend, pytree_children
+from lossmith._backends.autograph import unconverted
 from lossmith._inputs import convert, working_dtype
 from lossmith.losses._batch import Batch, Formula, Terms
 from lossmith.losses._entry import number
@@ -17,6 +17,7 @@ from lossmith.losses._entry import number
 __all__ = ["elastic_net", "l1", "l2"]
 
 
+@unconverted
 def l1(params: Any) -> Array:
     """The sum of absolute values, with gradient 0 at 0.
 
@@ -26,6 +27,7 @@ def l1(params: Any) -> Array:
     return _total(params, _absolute)
 
 
+@unconverted
 def l2(params: Any) -> Array:
     """The sum of squares: not halved, and without a root.
 
@@ -35,6 +37,7 @@ def l2(params: Any) -> Array:
     return _total(params, _square)
 
 
+@unconverted
 def elastic_net(params: Any, *, l1: float = 1.0, l2: float = 1.0) -> Array:
     """l1 * sum(|x|) + l2 * sum(x^2).
 
@@ -73,22 +76,25 @@ def _total(params: Any, formula: Formula) -> Array:
 def _leaves(nest: Any) -> list[Any]:
     if nest is None:
         return []
-    if backend_of(nest) is not None or isinstance(nest, Number) or hasattr(nest, "__array__"):
-        return [nest]
     if isinstance(nest, list | tuple) and nest and all(type(item) in (int, float) for item in nest):
         return [nest]
-    return [leaf for child in _children(nest) for leaf in _leaves(child)]
+    if isinstance(nest, list | tuple | dict | Iterator):
+        children: Iterable[Any] = nest.values() if isinstance(nest, dict) else nest
+    elif backend_of(nest) is not None or isinstance(nest, float) or hasattr(nest, "__array__"):
+        return [nest]
+    else:
+        children = _children(nest)
+    return [leaf for child in children for leaf in _leaves(child)]
 
 
-def _children(nest: Any) -> Any:
-    if isinstance(nest, Mapping):
-        return nest.values()
-    if isinstance(nest, list | tuple | Iterator | ValuesView):
-        return nest
-    if (children := pytree_children(nest)) is not None:
-        return children
+def _children(nest: Any) -> Iterable[Any]:
+    if (leaves := pytree_children(nest)) is not None:
+        return leaves
     if dataclasses.is_dataclass(nest):
         return [getattr(nest, field.name) for field in dataclasses.fields(nest)]
+    if isinstance(nest, Iterable) and not isinstance(nest, str | bytes):
+        # torch's ParameterDict is no Mapping.
+        return list(nest.values() if hasattr(nest, "values") else nest)
     raise TypeError(
         f"Expected arrays or a nest of them, found {type(nest).__name__}. "
         "For a model, pass model.parameters() or model.trainable_weights."

@@ -61,8 +61,10 @@ class Backend:
 
     def convert(self, value: Any, like: Array) -> Array:
         """`value`, an array of this backend or host data, on the device of `like`."""
-        own = isinstance(value, type(like))
-        return self.asarray(value if own else as_numpy(value), device=self.device(like))
+        if not isinstance(value, type(like)):
+            value = as_numpy(value)
+            value = value.astype("float32") if value.dtype == "float16" else value  # not in the standard
+        return self.asarray(value, device=self.device(like))
 
     def to_numpy(self, x: Array) -> Array:
         return as_numpy(x)

@@ -43,7 +43,6 @@ _STANDARD = SimpleNamespace(
     tanh=tf.tanh,
     all=_reduction(tf.reduce_all),
     any=_reduction(tf.reduce_any),
-    max=_reduction(tf.reduce_max),
     mean=_reduction(tf.reduce_mean),
     min=_reduction(tf.reduce_min),
     sum=_reduction(tf.reduce_sum),
@@ -68,6 +67,10 @@ class TensorFlow(Backend):
     def where(self, condition: Array, x: Any, y: Any) -> Array:
         dtype = x.dtype if tf.is_tensor(x) else y.dtype  # a Python number would default to 32 bits
         return tf.where(condition, tf.convert_to_tensor(x, dtype), tf.convert_to_tensor(y, dtype))
+
+    def max(self, x: Array, axis: int | None = None, keepdims: bool = False) -> Array:
+        greatest = tf.reduce_max(x, axis, keepdims)  # under XLA this skips NaN
+        return self.where(tf.reduce_any(tf.math.is_nan(x), axis, keepdims), np.nan, greatest)
 
     def arange(self, stop: Any, dtype: DType, device: Any = None) -> Array:
         return tf.range(tf.cast(stop, dtype))

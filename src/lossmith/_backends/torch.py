@@ -54,17 +54,23 @@ class _OnePass(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
         gradient, *operands = ctx.saved_tensors
+        kernel, axis, divisor = ctx.job
         higher_order = torch.is_grad_enabled()
-        batched = not is_eager_cpu(upstream) or torch._C._functorch.is_legacy_batchedtensor(upstream)
-        if ctx.spent or higher_order or batched:
-            kernel, axis, divisor = ctx.job
+        if (
+            higher_order
+            or not is_eager_cpu(upstream)
+            or torch._C._functorch.is_legacy_batchedtensor(upstream)
+        ):
             with torch.enable_grad():
                 # An alias, so that hooks on the caller's tensor do not see this inner gradient.
                 first = operands[0].view_as(operands[0])
                 result = _PLAIN.evaluate(kernel, [first, *operands[1:]], axis, divisor)
             (gradient,) = torch.autograd.grad(result, first, upstream, create_graph=higher_order)
         else:
-            # The buffer is handed over, not copied. `.data` keeps it loadable for a retained graph.
+            if ctx.spent:  # the first backward over this retained graph gave the buffer away
+                gradient = _gradient_buffer(operands[0])
+                _run(kernel, operands, axis, divisor, gradient)
+            # Through `.data`, autograd takes the buffer without a copy and sees no saved tensor change.
             ctx.spent, gradient = True, gradient.data
             if upstream.ndim or upstream.item() != 1:
                 gradient.mul_(upstream)

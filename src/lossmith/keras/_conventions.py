@@ -12,6 +12,7 @@ from keras.src.backend.common import get_keras_mask, set_keras_mask
 from keras.src.losses.loss import reduce_weighted_values, squeeze_or_expand_to_same_rank
 
 from lossmith._backends import Array, Backend, find_backend
+from lossmith._backends.autograph import unconverted
 from lossmith._inputs import both, resolve_axis, shapes_agree, without
 from lossmith.losses._batch import Batch
 
@@ -84,6 +85,7 @@ def _logits_behind(y_pred: Array, activation: str | None) -> Array | None:
     return y_pred.op.inputs[0] if is_graph_op else None
 
 
+@unconverted
 class DropIn(keras.losses.Loss):
     """Goes before a Keras loss class among the bases, which then supplies the constructor and config."""
 
@@ -91,6 +93,7 @@ class DropIn(keras.losses.Loss):
     activation: ClassVar[str | None] = None
     takes_labels: ClassVar[bool] = False
 
+    @unconverted
     def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Array:
         # Keras's own __call__ casts labels to the loss's dtype, and reduces in it.
         dtype = "float32" if self.dtype in _HALF else self.dtype

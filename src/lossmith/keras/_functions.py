@@ -7,6 +7,7 @@ from typing import Any
 import keras
 
 from lossmith._backends import Array, Backend
+from lossmith._backends.autograph import unconverted
 from lossmith._inputs import has_labels
 from lossmith.keras._conventions import (
     broadcast_batch,
@@ -25,18 +26,22 @@ from lossmith.losses._margin import floored_hinge
 from lossmith.losses._regression import absolute_error, huber_error, log_cosh_error, squared_error
 
 
+@unconverted
 def mean_squared_error(y_true: Any, y_pred: Any) -> Array:
     return _mean_of_last_axis(squared_error, y_true, y_pred)
 
 
+@unconverted
 def mean_absolute_error(y_true: Any, y_pred: Any) -> Array:
     return _mean_of_last_axis(absolute_error, y_true, y_pred)
 
 
+@unconverted
 def huber(y_true: Any, y_pred: Any, delta: float = 1.0) -> Array:
     return _mean_of_last_axis(partial(huber_error, delta=float(delta)), y_true, y_pred)
 
 
+@unconverted
 def log_cosh(y_true: Any, y_pred: Any) -> Array:
     return _mean_of_last_axis(log_cosh_error, y_true, y_pred)
 
@@ -46,17 +51,20 @@ def _mean_of_last_axis(formula: Formula, y_true: Any, y_pred: Any) -> Array:
     return returned(batch, batch.xp.mean(batch.reduce(formula), axis=-1), batch.pred)
 
 
+@unconverted
 def cosine_similarity(y_true: Any, y_pred: Any, axis: int = -1) -> Array:
     batch = broadcast_batch(y_true, y_pred, axis)
     formula = partial(floored_cosine, axis=batch.vector_axis, least_length=keras.config.epsilon())
     return returned(batch, -batch.reduce(formula), batch.pred)
 
 
+@unconverted
 def categorical_hinge(y_true: Any, y_pred: Any) -> Array:
     batch = broadcast_batch(y_true, y_pred, -1)
     return returned(batch, batch.reduce(partial(floored_hinge, axis=batch.vector_axis)), batch.pred)
 
 
+@unconverted
 def binary_crossentropy(
     y_true: Any, y_pred: Any, from_logits: bool = False, label_smoothing: float = 0.0, axis: int = -1
 ) -> Array:
@@ -70,6 +78,7 @@ def binary_crossentropy(
     return returned(batch, xp.mean(batch.reduce(formula), axis=axis), y_pred)
 
 
+@unconverted
 def categorical_crossentropy(
     y_true: Any, y_pred: Any, from_logits: bool = False, label_smoothing: float = 0.0, axis: int = -1
 ) -> Array:
@@ -85,6 +94,7 @@ def categorical_crossentropy(
     return returned(batch, losses, y_pred)
 
 
+@unconverted
 def sparse_categorical_crossentropy(
     y_true: Any,
     y_pred: Any,
@@ -99,7 +109,9 @@ def sparse_categorical_crossentropy(
         y_true = xp.squeeze(y_true, axis=batch.vector_axis)
     if not has_labels(y_pred, y_true, batch.vector_axis):
         raise ValueError("y_true has a class axis. For one-hot targets, use categorical_crossentropy.")
-    set_labels(batch, y_true, ignore_class, message="Label {value} is outside 0 to {high}. See ignore_class.")
+    set_labels(
+        batch, y_true, ignore_class, message="Label {value:.9g} is outside 0 to {high}. See ignore_class."
+    )
     pred, is_logits = y_pred, from_logits
     if ignore_class is None:  # with it, Keras loses sight of the hidden logits
         pred, is_logits = hidden_logits(y_pred, from_logits, "Softmax")

@@ -71,7 +71,12 @@ class Batch:
         return self.reduction in ("mean", "totals") and self.normalizer is None and not self.by_count
 
     def multiply_weight(self, factor: Array) -> None:
-        self.weight = factor if self.weight is None else self.xp.astype(self.weight, self.dtype) * factor
+        self.weight = self._weight_times(factor)
+
+    def _weight_times(self, factor: Array) -> Array:
+        return (
+            factor if self.weight is None else _neutral(self.xp, self.weight, self.mask, self.dtype) * factor
+        )
 
     def spoil(self, valid: Array | None) -> None:
         """Turn the losses of invalid items, and their gradients, into NaN."""
@@ -127,7 +132,7 @@ class Batch:
         """The summed weight of the unmasked items: a Python int or a 0-d array."""
         xp, dtype, weight, mask = self.xp, self.dtype, None if self.by_count else self.weight, self.mask
         if self.share is not None:
-            weight = self.share if weight is None else xp.astype(weight, dtype) * self.share
+            weight = self._weight_times(self.share)
         shape = xp.shape(self.pred)
         if weight is None and mask is None:
             items = math.prod(without(shape, self.axis))

@@ -4,6 +4,7 @@ from functools import partial
 from typing import Unpack
 
 from lossmith._backends import Array, Backend
+from lossmith._backends.autograph import unconverted
 from lossmith._inputs import convert, resolve_axis
 from lossmith.losses._batch import Batch, Reduce, Terms
 from lossmith.losses._entry import elementwise, number, per_class
@@ -18,6 +19,7 @@ from lossmith.losses._logs import (
 _PROBABILITY_RANGE = probability_range("sigmoid_cross_entropy")
 
 
+@unconverted
 def sigmoid_cross_entropy(
     logits: Array,
     target: Array,
@@ -70,6 +72,7 @@ def sigmoid_log_loss(
     return losses, slope
 
 
+@unconverted
 def binary_cross_entropy(
     probs: Array,
     target: Array,

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any, NamedTuple, Unpack
 
 from lossmith._backends import Array, Backend
+from lossmith._backends.autograph import unconverted
 from lossmith.losses._batch import Batch, Reduce, Terms
 from lossmith.losses._entry import classwise, number, per_class, weight_of_truth
 from lossmith.losses._logs import TARGET_RANGE, log_probability, log_probability_slope, probability_range
@@ -12,6 +13,7 @@ from lossmith.losses._logs import TARGET_RANGE, log_probability, log_probability
 _PROBABILITY_RANGE = probability_range("softmax_cross_entropy")
 
 
+@unconverted
 def softmax_cross_entropy(
     logits: Array,
     target: Array,
@@ -40,6 +42,7 @@ def softmax_cross_entropy(
     return reduce_log_loss(batch, LOGITS, class_weight, label_smoothing, target_range=target_range)
 
 
+@unconverted
 def cross_entropy(
     probs: Array,
     target: Array,

@@ -5,11 +5,13 @@ from functools import partial
 from typing import Unpack
 
 from lossmith._backends import Array, Backend
+from lossmith._backends.autograph import unconverted
 from lossmith.losses._batch import Reduce, Terms
 from lossmith.losses._entry import vectorwise
 from lossmith.losses._logs import smallest_normal
 
 
+@unconverted
 def cosine_distance(pred: Array, target: Array, *, axis: int = -1, **options: Unpack[Reduce]) -> Array:
     """1 - cos(angle) between the vectors along `axis`: 0 for equal directions, 2 for opposite ones.
 

@@ -5,11 +5,13 @@ import math
 from lossmith._backends import Array, Backend
 from lossmith._values import Range
 
-TARGET_RANGE = Range(0, 1, "A target of {value} is outside [0, 1]. If it marks padding, mask it.")
+TARGET_RANGE = Range(0, 1, "A target of {value:.9g} is outside [0, 1]. If it marks padding, mask it.")
 
 
 def probability_range(call_for_logits: str) -> Range:
-    return Range(0, 1, f"A probability of {{value}} is outside [0, 1]. For logits, use {call_for_logits}.")
+    return Range(
+        0, 1, f"A probability of {{value:.9g}} is outside [0, 1]. For logits, use {call_for_logits}."
+    )
 
 
 def smallest_normal(xp: Backend, x: Array) -> float:

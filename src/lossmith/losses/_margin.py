@@ -4,10 +4,12 @@ from functools import partial
 from typing import Literal, Unpack
 
 from lossmith._backends import Array, Backend
+from lossmith._backends.autograph import unconverted
 from lossmith.losses._batch import Reduce, Terms
 from lossmith.losses._entry import classwise, number, one_hot_to_labels
 
 
+@unconverted
 def multiclass_hinge(
     scores: Array,
     target: Array,

@@ -5,10 +5,12 @@ from functools import partial
 from typing import Unpack
 
 from lossmith._backends import Array, Backend
+from lossmith._backends.autograph import unconverted
 from lossmith.losses._batch import Reduce, Terms
 from lossmith.losses._entry import elementwise
 
 
+@unconverted
 def mse(pred: Array, target: Array, **options: Unpack[Reduce]) -> Array:
     """Mean squared error: (pred - target)^2.
 
@@ -23,6 +25,7 @@ def squared_error(xp: Backend, pred: Array, target: Array) -> Terms:
     return xp.square(error), lambda: (error, 2)
 
 
+@unconverted
 def rmse(pred: Array, target: Array, **options: Unpack[Reduce]) -> Array:
     """The square root of what `mse` returns, with gradient 0 at an exact fit.
 
@@ -36,10 +39,11 @@ def rmse(pred: Array, target: Array, **options: Unpack[Reduce]) -> Array:
     squared = batch.reduce(squared_error)
     if batch.reduction == "totals":
         return squared
-    inexact = batch.xp.step(squared)
-    return inexact * batch.xp.sqrt(squared + (1 - inexact))
+    xp, exact = batch.xp, squared == 0
+    return xp.sqrt(xp.where(exact, 1.0, squared)) - xp.astype(exact, squared.dtype)
 
 
+@unconverted
 def mae(pred: Array, target: Array, **options: Unpack[Reduce]) -> Array:
     """Mean absolute error: |pred - target|, with gradient 0 at an exact fit.
 
@@ -54,6 +58,7 @@ def absolute_error(xp: Backend, pred: Array, target: Array) -> Terms:
     return xp.abs(error), lambda: xp.sign(error)
 
 
+@unconverted
 def huber(pred: Array, target: Array, *, delta: float = 1.0, **options: Unpack[Reduce]) -> Array:
     """Quadratic within `delta` of the target, linear beyond it.
 
@@ -73,6 +78,7 @@ def huber_error(xp: Backend, pred: Array, target: Array, *, delta: float) -> Ter
     return clipped * (error - 0.5 * clipped), lambda: clipped
 
 
+@unconverted
 def log_cosh(pred: Array, target: Array, **options: Unpack[Reduce]) -> Array:
     """log(cosh(pred - target)): quadratic near the target, linear far from it, and smooth throughout.
 

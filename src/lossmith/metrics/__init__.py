@@ -15,7 +15,6 @@ from lossmith.metrics._classification import (
     recall,
 )
 from lossmith.metrics._protocol import Collection, Metric, Tracker
-from lossmith.metrics._sums import Sum
 
 __all__ = [
     "F1",
@@ -26,7 +25,6 @@ __all__ = [
     "Metric",
     "Precision",
     "Recall",
-    "Sum",
     "Tracker",
     "accuracy",
     "confusion_matrix",
@@ -35,6 +33,3 @@ __all__ = [
     "precision",
     "recall",
 ]
-
-# Pickles name a class by its module, so stored states must name the public one.
-Sum.__module__ = __name__

@@ -5,11 +5,12 @@ import math
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias, TypedDict, Unpack
 
-from lossmith._backends import NUMPY, Array, Backend, find_backend
+from lossmith._backends import NUMPY, Array, Backend
+from lossmith._backends.autograph import unconverted
 from lossmith.metrics import _sums
 from lossmith.metrics._confusion import Counting, count_cells
 from lossmith.metrics._decisions import Decisions
-from lossmith.metrics._sums import Sum
+from lossmith.metrics._sums import Stored
 
 Average: TypeAlias = Literal["binary", "micro", "macro", "weighted", "none"] | None
 
@@ -131,7 +132,8 @@ class ConfusionMatrix(Counting):
 
     @property
     def _shape(self) -> tuple[int, ...]:
-        return super()._shape if self.num_classes is None else (self.num_classes, self.num_classes)
+        classes = self.num_classes
+        return (self.num_labels or 1, 2, 2) if classes is None else (classes, classes)
 
     def _count(self, xp: Backend, decisions: Decisions) -> Array:
         if self.num_classes is None:
@@ -141,12 +143,12 @@ class ConfusionMatrix(Counting):
     def _score(self, xp: Backend, counts: Array) -> Array:
         return counts[0, ...] if self.num_classes is None and self.num_labels is None else counts
 
-    def compute(self, state: Sum) -> Any:
-        xp, like = find_backend(*state)
-        state = _sums.load(xp, state, like, self._shape)
-        counts = _sums.value(xp, state)
+    @unconverted
+    def compute(self, state: Stored) -> Any:
+        xp, like = _sums.home_of(state)
+        counts = _sums.value(xp, _sums.load(xp, state, like, self._shape))
         if counts.dtype != xp.float64 and xp.is_concrete(counts) and bool(xp.max(counts) >= 2**24):
-            return self.compute(_sums.load(NUMPY, state, None, self._shape))
+            xp, counts = NUMPY, _sums.value(NUMPY, _sums.load(NUMPY, state, None, self._shape))
         return self._score(xp, counts)
 
 
@@ -169,6 +171,7 @@ def _once(
     return metric(**task)(pred, target, weight=weight, mask=mask)
 
 
+@unconverted
 def accuracy(pred: Array, target: Array, **options: Unpack[Options]) -> Array:
     """`Accuracy` of one batch.
 
@@ -178,6 +181,7 @@ def accuracy(pred: Array, target: Array, **options: Unpack[Options]) -> Array:
     return _once(Accuracy, pred, target, **options)
 
 
+@unconverted
 def precision(
     pred: Array, target: Array, *, average: Average = "binary", **options: Unpack[Options]
 ) -> Array:
@@ -189,6 +193,7 @@ def precision(
     return _once(Precision, pred, target, average=average, **options)
 
 
+@unconverted
 def recall(pred: Array, target: Array, *, average: Average = "binary", **options: Unpack[Options]) -> Array:
     """`Recall` of one batch.
 
@@ -198,6 +203,7 @@ def recall(pred: Array, target: Array, *, average: Average = "binary", **options
     return _once(Recall, pred, target, average=average, **options)
 
 
+@unconverted
 def f1(pred: Array, target: Array, *, average: Average = "binary", **options: Unpack[Options]) -> Array:
     """`F1` of one batch.
 
@@ -207,6 +213,7 @@ def f1(pred: Array, target: Array, *, average: Average = "binary", **options: Un
     return _once(F1, pred, target, average=average, **options)
 
 
+@unconverted
 def mcc(pred: Array, target: Array, **options: Unpack[Options]) -> Array:
     """`MCC` of one batch.
 
@@ -216,6 +223,7 @@ def mcc(pred: Array, target: Array, **options: Unpack[Options]) -> Array:
     return _once(MCC, pred, target, **options)
 
 
+@unconverted
 def confusion_matrix(pred: Array, target: Array, **options: Unpack[Options]) -> Array:
     """`ConfusionMatrix` of one batch.
 

@@ -7,14 +7,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from lossmith._backends import NUMPY, Array, Backend, find_backend
+from lossmith._backends.autograph import unconverted
 from lossmith._inputs import convert, resolve_axis
 from lossmith._values import Range, check_range
 from lossmith.metrics import _sums
 from lossmith.metrics._decisions import Decisions, Task, decide
 from lossmith.metrics._protocol import Metric
-from lossmith.metrics._sums import Sum
+from lossmith.metrics._sums import Stored, Sum
 
-_WEIGHT_RANGE = Range(0, 3e38, "A weight of {value} is negative or not finite.")
+_WEIGHT_RANGE = Range(0, 3e38, "A weight of {value:.9g} is negative or not finite.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,24 +34,26 @@ class Counting(Task, Metric):
     def _shape(self) -> tuple[int, ...]:
         return (self.num_classes or self.num_labels or 1, 2, 2)
 
-    def init(self, like: Array | None = None) -> Sum:
+    @unconverted
+    def init(self, like: Array | None = None) -> Stored:
         return _sums.zeros(self._shape, like)
 
+    @unconverted
     def update(
         self,
-        state: Sum,
+        state: Stored,
         pred: Array,
         target: Array,
         *,
         weight: Array | None = None,
         mask: Array | None = None,
-    ) -> Sum:
+    ) -> Stored:
         home, like = find_backend(pred, target, weight, mask)
         if like is None:
-            home, like = find_backend(*state)
+            home, like = _sums.home_of(state)
         given = [None if x is None else convert(home, x, like) for x in (pred, target, weight, mask)]
-        state = _sums.load(home, state, like, self._shape)
-        xp, (high, low, pred, target, weight, mask) = _fastest(home, *state, *given)
+        words = _sums.load(home, state, like, self._shape)
+        xp, (high, low, pred, target, weight, mask) = _fastest(home, *words, *given)
 
         decisions = decide(xp, self, xp.stop_gradient(pred), xp.stop_gradient(target), weight, mask)
         decisions = _with_checked_weight(xp, decisions)
@@ -58,18 +61,21 @@ class Counting(Task, Metric):
         if decisions.valid is not None:
             batch = Sum(xp.where(xp.all(decisions.valid), batch.high, math.nan), batch.low)
         total = _sums.add(xp, Sum(high, low), batch)
-        return total if xp is home else Sum(home.convert(total.high, like), home.convert(total.low, like))
+        return _sums.store(total if xp is home else Sum(*(home.convert(word, like) for word in total)))
 
-    def merge(self, state: Sum, other: Sum) -> Sum:
-        xp, like = find_backend(*state)
-        if like is None:
-            xp, like = find_backend(*other)
-        return _sums.add(xp, *(_sums.load(xp, part, like, self._shape) for part in (state, other)))
+    @unconverted
+    def merge(self, state: Stored, other: Stored) -> Stored:
+        xp, like = _sums.home_of(state, other)
+        first, second = (_sums.load(xp, part, like, self._shape) for part in (state, other))
+        return _sums.store(_sums.add(xp, first, second))
 
-    def compute(self, state: Sum) -> Any:
-        home, like = find_backend(*state)
+    @unconverted
+    def compute(self, state: Stored) -> Any:
+        home, like = _sums.home_of(state)
         xp, (high, low) = _fastest(home, *_sums.load(home, state, like, self._shape))
         score = xp.astype(self._score(xp, _sums.value(xp, Sum(high, low))), high.dtype)
+        score = xp.where(xp.any(xp.isnan(high)), math.nan, score)  # a ratio could lose the NaN of bad input
+        score = score[()] if home is NUMPY else score  # a scalar, as NumPy's own reductions return
         return score if xp is home else home.convert(score, like)
 
     @abc.abstractmethod

@@ -22,15 +22,15 @@ from lossmith._values import Range, check, check_range, read_labels
 _BINARY_PROBABILITY = Range(
     0,
     1,
-    "A prediction of {value} is outside [0, 1]. For logits, pass from_logits=True; "
+    "A prediction of {value:.9g} is outside [0, 1]. For logits, pass from_logits=True; "
     "for more than two classes, num_classes=.",
 )
 _BINARY_TARGET = (
-    "A target of {value} is neither 0 nor 1. Pass num_classes= for more classes, or mask padding."
+    "A target of {value:.9g} is neither 0 nor 1. Pass num_classes= for more classes, or mask padding."
 )
-_PREDICTED_LABEL = "Predicted label {value} is outside 0 to {high}."
+_PREDICTED_LABEL = "Predicted label {value:.9g} is outside 0 to {high}."
 _NAN_SCORE = "The predictions contain NaN."
-_TARGET_DISTRIBUTION = Range(0, 1, "A target with the class axis is a distribution, but holds {value}.")
+_TARGET_DISTRIBUTION = Range(0, 1, "A target with the class axis is a distribution, but holds {value:.9g}.")
 
 
 class Decisions(NamedTuple):
@@ -140,7 +140,7 @@ def _class_axes(xp: Backend, axis: int, classes: int, pred: Array, target: Array
     if len(shape) != len(given):
         longer, shorter = (shape, given) if len(shape) > len(given) else (given, shape)
         is_column = longer[-1] == 1 and shapes_agree(longer[:-1], shorter)
-        return (False, False) if is_column else (longer is shape, longer is given)
+        return (False, False) if is_column else (len(shape) > len(given), len(given) > len(shape))
     if not shapes_agree(shape, given):
         if len(shape) < 2:
             return False, False

@@ -5,12 +5,14 @@ from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from lossmith._backends import Array
+from lossmith._backends import Array, find_backend
+from lossmith._backends.autograph import unconverted
 
-#: A nest of arrays, in tuples and dicts, whose structure, shapes and dtypes never change.
+#: A nest of arrays, in plain dicts and tuples, whose structure, shapes and dtypes never change.
 State: TypeAlias = Any
 
 
+@unconverted
 class Metric(abc.ABC):
     """A frozen, hashable description of a metric. All data lives in the states that it returns."""
 
@@ -43,11 +45,19 @@ class Metric(abc.ABC):
         """Equal among metrics that keep the same state, which a `Collection` then keeps once."""
         return self
 
+    @unconverted
     def __call__(
         self, pred: Array, target: Array, *, weight: Array | None = None, mask: Array | None = None
     ) -> Any:
         """The metric's value on one batch."""
-        return self.compute(self.update(self.init(like=pred), pred, target, weight=weight, mask=mask))
+        state = self.init(like=_leading(pred, target, weight, mask))
+        return self.compute(self.update(state, pred, target, weight=weight, mask=mask))
+
+
+def _leading(*inputs: Array) -> Array:
+    """The first array of a framework among the inputs, or else the first input."""
+    first = find_backend(*inputs)[1]
+    return inputs[0] if first is None else first
 
 
 @dataclass(frozen=True, init=False)
@@ -118,7 +128,9 @@ class Tracker:
     def update(
         self, pred: Array, target: Array, *, weight: Array | None = None, mask: Array | None = None
     ) -> None:
-        state = self.metric.init(like=pred) if self.state is None else self.state
+        state = self.state
+        if state is None:
+            state = self.metric.init(like=_leading(pred, target, weight, mask))
         self.state = self.metric.update(state, pred, target, weight=weight, mask=mask)
 
     def compute(self) -> Any:

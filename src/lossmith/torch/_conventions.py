@@ -100,5 +100,5 @@ def labelled_batch(
         raise RuntimeError(f"Class indices must be int64 or uint8, got {target.dtype}.")
     require_dtype("weight", weight, input)
     batch = make_batch(input, None, input.dtype, reduction, axis)
-    set_labels(batch, target, ignore_index, message="Target {value} is out of bounds.", error=IndexError)
+    set_labels(batch, target, ignore_index, message="Target {value:.9g} is out of bounds.", error=IndexError)
     return batch

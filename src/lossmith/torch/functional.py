@@ -37,8 +37,8 @@ __all__ = [
     "smooth_l1_loss",
 ]
 
-_INPUT_RANGE = Range(0, 1, "all elements of input should be between 0 and 1, got {value}", RuntimeError)
-_TARGET_RANGE = Range(0, 1, "all elements of target should be between 0 and 1, got {value}", RuntimeError)
+_INPUT_RANGE = Range(0, 1, "all elements of input should be between 0 and 1, got {value:.9g}", RuntimeError)
+_TARGET_RANGE = Range(0, 1, "all elements of target should be between 0 and 1, got {value:.9g}", RuntimeError)
 
 
 def mse_loss(
@@ -244,7 +244,9 @@ def multi_margin_loss(
     require_dtype("weight", weight, input)
     axis = class_axis(scores, weight)
     batch = make_batch(scores, None, input.dtype, reduction, axis, weight=1 / scores.shape[1], by_count=True)
-    set_labels(batch, target.reshape(-1), None, message="Target {value} is out of range.", error=RuntimeError)
+    set_labels(
+        batch, target.reshape(-1), None, message="Target {value:.9g} is out of range.", error=RuntimeError
+    )
     if weight is not None:
         batch.multiply_weight(weight_of_truth(batch, per_class(batch, weight, axis, "weight")))
     loss = batch.reduce(partial(summed_hinge, axis=axis, margin=float(margin), squared=p == 2))
