@@ -142,6 +142,18 @@ def test_a_constant_state_keeps_its_low_word_under_compilation(traced):
     assert to_numpy(metric.compute(after))[1, 1] == 2**24 + 1
 
 
+def test_many_classes(xp):
+    rng = np.random.default_rng(0)
+    target, weight = rng.integers(0, 70, 2000), rng.random(2000)
+    pred = np.where(rng.random(2000) < 0.5, target, rng.integers(0, 70, 2000))
+    scores = five(70).__call__
+    result = (xp.compile(scores) if xp.compiles else scores)(
+        xp.array(pred), xp.array(target), weight=xp.array(weight)
+    )
+    assert_close(result["precision"], sk.precision_score(target, pred, average="macro", sample_weight=weight))
+    assert_close(result["mcc"], sk.matthews_corrcoef(target, pred, sample_weight=weight))
+
+
 def test_scores_need_no_square_matrix():
     labels = np.arange(0, 200_000, 7)
     result = five(200_000)(labels, labels)  # a full matrix would take 320 GB

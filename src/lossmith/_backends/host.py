@@ -12,7 +12,7 @@ def as_numpy(value: Any) -> NDArray[Any]:
     if np.ma.is_masked(value):
         raise TypeError("A NumPy masked array would lose its mask. Pass x.data, with mask=~x.mask.")
     array = np.asarray(value)
-    if "float" in array.dtype.name and array.dtype.itemsize < 4:  # includes bfloat16, alien to NumPy
+    if array.dtype.itemsize < 4 and "float" in array.dtype.name:  # includes bfloat16, alien to NumPy
         return array.astype(np.float32)
     if array.dtype.kind == "O":  # nullable pandas columns, None, Decimal
         try:

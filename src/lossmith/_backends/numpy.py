@@ -9,7 +9,7 @@ from lossmith._backends.blocks import partition, run_blocks
 from lossmith._backends.generic import Array, Backend, DType, Kernel
 from lossmith._backends.host import as_numpy
 
-BLOCK_SIZE = 1 << 15
+BLOCK_SIZE = 1 << 16
 
 _KINDS = {"b": "bool", "i": "integral", "u": "integral", "f": "real floating"}
 
@@ -34,6 +34,18 @@ class NumPy(Backend):
 
     def bounds(self, x: Array) -> tuple[float, float]:
         return x.min().item(), x.max().item()
+
+    # The array's own methods skip a layer of Python that shows on small inputs.
+
+    def sum(self, x: Array, axis: int | None = None, keepdims: bool = False) -> Array:
+        return x.sum(axis, keepdims=keepdims)
+
+    def reshape(self, x: Array, shape: tuple[int, ...]) -> Array:
+        return x.reshape(shape)
+
+    def expand_dims(self, x: Array, axis: int) -> Array:
+        at = axis % (x.ndim + 1)
+        return x.reshape((*x.shape[:at], 1, *x.shape[at:]))
 
     def relu(self, x: Array) -> Array:
         return np.maximum(x, 0)

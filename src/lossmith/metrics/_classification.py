@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeAlias, TypedDict, Unpack
 from lossmith._backends import NUMPY, Array, Backend
 from lossmith._backends.autograph import unconverted
 from lossmith.metrics import _sums
-from lossmith.metrics._confusion import Counting, count_cells
+from lossmith.metrics._confusion import Counting, full_matrix
 from lossmith.metrics._decisions import Decisions
 from lossmith.metrics._sums import Stored
 
@@ -138,7 +138,7 @@ class ConfusionMatrix(Counting):
     def _count(self, xp: Backend, decisions: Decisions) -> Array:
         if self.num_classes is None:
             return super()._count(xp, decisions)
-        return count_cells(xp, decisions, decisions.true * self.num_classes + decisions.chosen, self._shape)
+        return full_matrix(xp, decisions, self.num_classes)
 
     def _score(self, xp: Backend, counts: Array) -> Array:
         return counts[0, ...] if self.num_classes is None and self.num_labels is None else counts

@@ -15,6 +15,9 @@ from lossmith.metrics._decisions import Decisions, Task, decide
 from lossmith.metrics._protocol import Metric
 from lossmith.metrics._sums import Stored, Sum
 
+#: Up to here, one pass into a full matrix is faster than two passes into counts by class.
+_FEW_CLASSES = 64
+
 _WEIGHT_RANGE = Range(0, 3e38, "A weight of {value:.9g} is negative or not finite.")
 
 
@@ -104,12 +107,25 @@ def count_cells(xp: Backend, decisions: Decisions, cell: Array, shape: tuple[int
     return xp.reshape(xp.segment_sum(xp.reshape(cell, (-1,)), weight, size + 1)[:size], shape)
 
 
-def _one_against_rest(xp: Backend, decisions: Decisions, classes: int) -> Array:
+def full_matrix(xp: Backend, decisions: Decisions, classes: int) -> Array:
+    return count_cells(xp, decisions, decisions.true * classes + decisions.chosen, (classes, classes))
+
+
+def _hits_and_misses(xp: Backend, decisions: Decisions, classes: int) -> tuple[Array, Array, Array]:
+    """TP, FP and FN of each class."""
     chosen, true = decisions.chosen, decisions.true
+    if classes <= _FEW_CLASSES:
+        matrix = full_matrix(xp, decisions, classes)
+        index = xp.arange(classes, dtype=xp.int32, device=xp.device(matrix))
+        misses = xp.keep(index[:, None] != index, matrix)
+        return xp.sum(matrix - misses, axis=0), xp.sum(misses, axis=0), xp.sum(misses, axis=1)
     hit = xp.as_index(chosen == true)
     by_truth = count_cells(xp, decisions, 2 * true + hit, (classes, 2))
-    fp = count_cells(xp, decisions, 2 * chosen + hit, (classes, 2))[:, 0]
-    fn, tp = by_truth[:, 0], by_truth[:, 1]
+    return by_truth[:, 1], count_cells(xp, decisions, 2 * chosen + hit, (classes, 2))[:, 0], by_truth[:, 0]
+
+
+def _one_against_rest(xp: Backend, decisions: Decisions, classes: int) -> Array:
+    tp, fp, fn = _hits_and_misses(xp, decisions, classes)
     actual = fn + tp
     rest = xp.sum(actual) - actual
     if decisions.weight is not None:
