@@ -176,6 +176,7 @@ BAD_VALUES = [
     (partial(metrics.recall, weight=[-1.0]), [1], [1], "weight of -1"),
     (multiclass_accuracy, [[0.5, math.nan]], [0], "NaN"),
     (multiclass_accuracy, [[0.5, 0.1]], [[0.0, 0.0]], "names no class"),
+    (partial(metrics.accuracy, num_classes=3), [[0, 1, 0]], [[1, 0, 0]], "labels or one-hot"),
     (multiclass_accuracy, [2], [0], "Predicted label 2"),
     (partial(metrics.f1, num_classes=2, average="macro"), [0], [2], "Label 2"),
     (partial(metrics.mcc, num_classes=2), [0], [2], "Label 2"),

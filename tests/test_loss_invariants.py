@@ -143,6 +143,17 @@ def test_probability_zero_is_the_smallest_normal_number(xp, dtype, exponent):
         assert_close(losses.cross_entropy(probs, [[1, 0]]), expected, dtype)
 
 
+@pytest.mark.parametrize("target", [[1, 0], [[0, 1], [1, 0]]], ids=["labels", "one-hot"])
+def test_an_impossible_class_of_weight_zero_costs_nothing(xp, target):
+    def loss(logits):
+        return losses.softmax_cross_entropy(logits, target, class_weight=[1, 0])
+
+    logits = xp.array([[0, -math.inf], [0, 0]])
+    assert_close(loss(logits), math.log(2))
+    if xp.differentiates:
+        assert_close(xp.gradient(loss, logits), [[0, 0], [-0.5, 0.5]])
+
+
 def test_infinite_logits(xp):
     logits = xp.array([math.inf, -math.inf, math.inf])
     assert_close(losses.sigmoid_cross_entropy(logits, [1, 0, 0], reduction="none"), [0, 0, math.inf])

@@ -78,6 +78,12 @@ def test_forms_of_multiclass_input(xp):
         )
 
 
+def test_label_rows_as_long_as_the_number_of_classes(xp):
+    assert_close(
+        metrics.accuracy(xp.array([[0, 2, 1], [1, 0, 0]]), [[0, 2, 2], [1, 0, 0]], num_classes=3), 5 / 6
+    )
+
+
 def test_multilabel_axis_and_elementwise_mask(xp):
     pred, target, mask = [[0.9, 0.9, 0.1], [0.1, 0.9, 0.9]], [[1, 0, 1], [1, 1, 1]], [[1, 1, 0], [1, 1, 1]]
     assert_close(

@@ -1,7 +1,7 @@
 """Cross-entropy of one choice among classes, from logits, probabilities or log-probabilities."""
 
+import math
 from collections.abc import Callable
-from functools import partial
 from typing import Any, NamedTuple, Unpack
 
 from lossmith._backends import Array, Backend
@@ -78,7 +78,14 @@ def _logits_of_label(xp: Backend, logits: Array, label: Array, *, axis: int) -> 
 def _logits_of_distribution(xp: Backend, logits: Array, target: Array, *, axis: int) -> Terms:
     log_p, exps, total = xp.log_softmax(logits, axis)
     losses, _ = _logs_of_distribution(xp, log_p, target, axis=axis)
-    return losses, lambda: exps * (xp.sum(target, axis=axis, keepdims=True) / total) - target
+
+    def slope() -> Array:
+        miss = exps  # updated in place, which keeps a block's temporaries in cache
+        miss *= xp.sum(target, axis=axis, keepdims=True) / total
+        miss -= target
+        return miss
+
+    return losses, slope
 
 
 def _probabilities_of_label(xp: Backend, probs: Array, label: Array, *, axis: int) -> Terms:
@@ -114,14 +121,23 @@ def reduce_log_loss(
     axis, has_labels = batch.vector_axis, batch.has_labels
     smoothing = number(smoothing, "label_smoothing", high=1)
     class_weight = per_class(batch, class_weight, axis, "class_weight")
+
+    def of_label(xp: Backend, pred: Array, label: Array, weight: Array | None) -> Terms:
+        losses, slope = scale.of_label(xp, pred, label, axis=axis)
+        # A class of weight 0 costs nothing even at probability 0, as in the one-hot form.
+        return losses if weight is None else xp.where(
+            (weight == 0) & (losses == math.inf), 0.0, losses
+        ), slope
+
     if has_labels and not smoothing:
-        if class_weight is not None:
-            batch.multiply_weight(weight_of_truth(batch, class_weight))
+        weight = None if class_weight is None else weight_of_truth(batch, class_weight)
+        if weight is not None:
+            batch.multiply_weight(weight)
         if scale is LOG_PROBABILITIES:  # the other classes play no part, so spare the passes over them
             batch.pred = batch.xp.pick(batch.pred, batch.target, axis)
-        return batch.reduce(partial(scale.of_label, axis=axis), **reduce_options)
+        return batch.reduce(of_label, weight, **reduce_options)
 
-    def formula(xp: Backend, pred: Array, target: Array, class_weight: Array | None) -> Terms:
+    def of_distribution(xp: Backend, pred: Array, target: Array, class_weight: Array | None) -> Terms:
         if has_labels:
             target = xp.one_hot(target, pred, axis)
         if smoothing:
@@ -129,11 +145,12 @@ def reduce_log_loss(
             share = smoothing / (
                 classes if isinstance(classes, int) else xp.scalar(classes, pred.dtype, pred)
             )
-            target = (1 - smoothing) * target + share
+            target = (1 - smoothing) * target
+            target += share
         return scale.of_distribution(
             xp, pred, target if class_weight is None else class_weight * target, axis=axis
         )
 
     if class_weight is not None and batch.divides_by_weight:
         batch.share = weight_of_truth(batch, class_weight)
-    return batch.reduce(formula, class_weight, **reduce_options)
+    return batch.reduce(of_distribution, class_weight, **reduce_options)

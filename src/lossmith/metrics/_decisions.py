@@ -114,7 +114,7 @@ def _multiclass(
         pred, target = (widest, other) if pred_has_classes else (other, widest)
     weight, mask = _aligned(xp, weight, mask, widest, axis)
 
-    plausible = None
+    plausible = None if axis is not None else _check_not_one_hot(xp, task.axis, classes, pred, target)
     if target_has_classes:
         target = _masked_floats(xp, target, mask)
         named = xp.max(target, axis=axis, keepdims=True) > 0
@@ -150,6 +150,15 @@ def _class_axes(xp: Backend, axis: int, classes: int, pred: Array, target: Array
     scored = len(shape) > 1 and xp.kind(pred) == "real floating"
     scored = scored and lengths_agree(shape[resolve_axis(axis, pred)], classes)
     return scored, scored and given[axis] != 1
+
+
+def _check_not_one_hot(xp: Backend, axis: int, classes: int, pred: Array, target: Array) -> Array | None:
+    """Integers are read as labels. One-hot rows would pass for those, and score wrongly."""
+    if pred.ndim < 2 or pred.shape[resolve_axis(axis, pred)] != classes or 0 in tuple(pred.shape):
+        return None
+    chosen, true = (xp.sum(xp.abs(xp.astype(x, xp.float32)), axis=axis) for x in (pred, target))
+    message = "These integers could be labels or one-hot rows. Flatten labels; pass one-hot rows as floats."
+    return check(xp, xp.any((chosen != 1) | (true > 1)), message)
 
 
 def _aligned(xp: Backend, weight: Array, mask: Array, like: Array, axis: int | None) -> tuple[Array, Array]:
