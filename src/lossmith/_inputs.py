@@ -39,6 +39,17 @@ def working_dtype(xp: Backend, given: tuple[Any, ...], arrays: tuple[Array, ...]
     return xp.float64 if any(wide for rank, wide in floats if rank == top) else xp.float32
 
 
+def precision_of(xp: Backend, x: Array) -> DType:
+    """The dtype to work in, where `x` alone decides."""
+    return xp.float64 if x.dtype == xp.float64 else xp.float32
+
+
+def neutral(xp: Backend, x: Array, mask: Array | None, dtype: DType) -> Array:
+    """`x` in `dtype`, 0 under the mask. Masking only the result would let NaN into gradients."""
+    x = xp.astype(x, dtype, copy=False)
+    return x if mask is None else xp.keep(mask, x)
+
+
 def _rank_of(value: Any) -> int:
     return 0 if isinstance(value, list | tuple | float) else 1 if backend_of(value) is None else 2
 

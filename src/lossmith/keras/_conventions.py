@@ -13,7 +13,7 @@ from keras.src.losses.loss import reduce_weighted_values, squeeze_or_expand_to_s
 
 from lossmith._backends import Array, Backend, find_backend
 from lossmith._backends.autograph import unconverted
-from lossmith._inputs import both, resolve_axis, shapes_agree, without
+from lossmith._inputs import both, precision_of, resolve_axis, shapes_agree, without
 from lossmith.losses._batch import Batch
 
 _HALF = ("float16", "bfloat16")
@@ -29,14 +29,9 @@ def _tensor(value: Any) -> Array:
     return value if keras.ops.is_tensor(value) and not is_variable else keras.ops.convert_to_tensor(value)
 
 
-def same_rank(y_true: Array, y_pred: Array) -> tuple[Array, Array]:
-    y_true, y_pred = squeeze_or_expand_to_same_rank(y_true, y_pred)
-    return y_true, y_pred
-
-
 def make_batch(xp: Backend, y_true: Array | None, y_pred: Array, axis: int | None = None) -> Batch:
     """A batch that returns its losses unreduced, in the precision of `y_pred` or float32."""
-    dtype = xp.float64 if y_pred.dtype == xp.float64 else xp.float32
+    dtype = precision_of(xp, y_pred)
     return Batch(
         xp, y_pred, y_true, dtype, None if axis is None else resolve_axis(axis, y_pred), reduction="none"
     )
@@ -44,7 +39,7 @@ def make_batch(xp: Backend, y_true: Array | None, y_pred: Array, axis: int | Non
 
 def broadcast_batch(y_true: Any, y_pred: Any, axis: int | None = None) -> Batch:
     xp, y_true, y_pred = tensors(y_true, y_pred)
-    y_true, y_pred = same_rank(y_true, y_pred)
+    y_true, y_pred = squeeze_or_expand_to_same_rank(y_true, y_pred)
     shapes = tuple(y_true.shape), tuple(y_pred.shape)
     if shapes[0] != shapes[1] and None not in shapes[0] + shapes[1]:
         y_true, y_pred = (xp.broadcast_to(y, np.broadcast_shapes(*shapes)) for y in (y_true, y_pred))
@@ -105,14 +100,15 @@ class DropIn(keras.losses.Loss):
                 y_true = xp.astype(y_true, y_pred.dtype, copy=False)
             if mask is not None:
                 mask = xp.astype(_tensor(mask), xp.bool, copy=False)
-                y_true, y_pred = self._neutralise(xp, *same_rank(y_true, y_pred), mask)
+                y_true, y_pred = squeeze_or_expand_to_same_rank(y_true, y_pred)
+                y_true, y_pred = self._neutralise(xp, y_true, y_pred, mask)
             losses = self.call(y_true, y_pred)
             mask = both(mask, get_keras_mask(losses))
             loss = reduce_weighted_values(losses, sample_weight, mask, self.reduction, dtype)
             return loss if dtype == self.dtype else keras.ops.cast(loss, self.dtype)
 
     def call(self, y_true: Array, y_pred: Array) -> Array:
-        return type(self).function(*same_rank(y_true, y_pred), **self._fn_kwargs)
+        return type(self).function(*squeeze_or_expand_to_same_rank(y_true, y_pred), **self._fn_kwargs)
 
     def _neutralise(self, xp: Backend, y_true: Array, y_pred: Array, mask: Array) -> tuple[Array, Array]:
         """Replace masked samples by harmless ones. Keras multiplies by the mask, which lets NaN through."""

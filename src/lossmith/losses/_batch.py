@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, Literal, TypeAlias, TypedDict
 
 from lossmith._backends import Array, Backend, DType, Slope
-from lossmith._inputs import align, align_mask, both, convert, without
+from lossmith._inputs import align, align_mask, both, convert, neutral, without
 from lossmith._values import Range, check_range
 
 Reduction: TypeAlias = Literal["mean", "sum", "none", "totals"]
@@ -75,7 +75,7 @@ class Batch:
 
     def _weight_times(self, factor: Array) -> Array:
         return (
-            factor if self.weight is None else _neutral(self.xp, self.weight, self.mask, self.dtype) * factor
+            factor if self.weight is None else neutral(self.xp, self.weight, self.mask, self.dtype) * factor
         )
 
     def spoil(self, valid: Array | None) -> None:
@@ -96,9 +96,9 @@ class Batch:
         def kernel(
             xp: Backend, pred: Array, target: Array, weight: Array, mask: Array, *parameters: Array
         ) -> tuple[Array, Slope, Array | None]:
-            pred = _neutral(xp, pred, mask, dtype)
+            pred = neutral(xp, pred, mask, dtype)
             if target is not None and not has_labels:
-                target = _neutral(xp, target, mask, dtype)
+                target = neutral(xp, target, mask, dtype)
             weight = _effective_weight(xp, weight, mask, dtype)
             valid = None if pred_range is None else check_range(xp, pred, pred_range)
             if target_range is not None:
@@ -150,7 +150,7 @@ class Batch:
         else:
 
             def kernel(xp: Backend, weight: Array, mask: Array) -> tuple[Array, Slope, None]:
-                return _neutral(xp, weight, mask, dtype), None, None
+                return neutral(xp, weight, mask, dtype), None, None
 
             total = xp.evaluate(kernel, (xp.broadcast_to(weight, tuple(spanned)), mask), None, 1)
         return (
@@ -166,16 +166,10 @@ class Batch:
         return self.xp.reshape(self.xp.astype(normalizer, self.dtype), ())
 
 
-def _neutral(xp: Backend, x: Array, mask: Array | None, dtype: DType) -> Array:
-    """`x` in the working dtype, 0 under the mask. Masking only the loss would let NaN into gradients."""
-    x = xp.astype(x, dtype, copy=False)
-    return x if mask is None else xp.keep(mask, x)
-
-
 def _effective_weight(xp: Backend, weight: Array | None, mask: Array | None, dtype: DType) -> Array | None:
     if weight is None:
         return None if mask is None else xp.astype(mask, dtype)
-    return _neutral(xp, weight, mask, dtype)
+    return neutral(xp, weight, mask, dtype)
 
 
 def _nan_unless(xp: Backend, valid: Array, dtype: DType) -> Array:

@@ -124,10 +124,9 @@ def reduce_log_loss(
 
     def of_label(xp: Backend, pred: Array, label: Array, weight: Array | None) -> Terms:
         losses, slope = scale.of_label(xp, pred, label, axis=axis)
-        # A class of weight 0 costs nothing even at probability 0, as in the one-hot form.
-        return losses if weight is None else xp.where(
-            (weight == 0) & (losses == math.inf), 0.0, losses
-        ), slope
+        if weight is not None:  # a class of weight 0 costs nothing at probability 0, as in the one-hot form
+            losses = xp.where((weight == 0) & (losses == math.inf), 0.0, losses)
+        return losses, slope
 
     if has_labels and not smoothing:
         weight = None if class_weight is None else weight_of_truth(batch, class_weight)

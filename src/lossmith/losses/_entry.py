@@ -12,6 +12,7 @@ from lossmith._inputs import (
     label_column,
     not_ignored,
     pair,
+    precision_of,
     resolve_axis,
     shapes_agree,
 )
@@ -51,7 +52,7 @@ def classwise(scores: Array, target: Array, axis: int, ignore_index: int | None,
     batch = Batch(xp, scores, target, dtype, axis, **options)
     if has_labels(scores, target, axis):
         if dtype == xp.float64:  # float64 labels say nothing about the precision wanted
-            batch.dtype = xp.float64 if scores.dtype == xp.float64 else xp.float32
+            batch.dtype = precision_of(xp, scores)
         set_labels(batch, target, ignore_index)
     elif ignore_index is not None:
         raise ValueError("ignore_index needs labels, but the target is a distribution. Pass mask= instead.")

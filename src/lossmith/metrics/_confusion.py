@@ -8,7 +8,7 @@ from typing import Any
 
 from lossmith._backends import NUMPY, Array, Backend, find_backend
 from lossmith._backends.autograph import unconverted
-from lossmith._inputs import convert, resolve_axis
+from lossmith._inputs import convert, neutral, resolve_axis
 from lossmith._values import Range, check_range
 from lossmith.metrics import _sums
 from lossmith.metrics._decisions import Decisions, Task, decide
@@ -142,8 +142,7 @@ def _with_checked_weight(xp: Backend, decisions: Decisions) -> Decisions:
     chosen, true, weight, mask, valid = decisions
     if weight is None:
         return decisions
-    weight = xp.astype(weight, xp.widest_float(weight), copy=False)
-    weight = weight if mask is None else xp.keep(mask, weight)
+    weight = neutral(xp, weight, mask, xp.widest_float(weight))
     usable = check_range(xp, weight, _WEIGHT_RANGE)
     if usable is not None:
         valid = xp.all(usable) if valid is None else xp.all(usable) & xp.all(valid)

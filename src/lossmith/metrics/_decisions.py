@@ -13,7 +13,9 @@ from lossmith._inputs import (
     has_labels,
     label_column,
     lengths_agree,
+    neutral,
     pair,
+    precision_of,
     resolve_axis,
     shapes_agree,
 )
@@ -91,7 +93,7 @@ def _binary(xp: Backend, task: Task, pred: Array, target: Array, weight: Array, 
         _require_length(pred, resolve_axis(task.axis, pred), task.num_labels, "num_labels")
     weight, mask = _aligned(xp, weight, mask, pred, None)
     true, mask, valid = read_labels(xp, target, 2, mask, task.ignore_index, _BINARY_TARGET)
-    pred = _masked_floats(xp, pred, mask)
+    pred = neutral(xp, pred, mask, precision_of(xp, pred))
     if task.from_logits:
         valid, threshold = both(valid, _check_no_nan(xp, pred)), _logit(task.threshold)
     else:
@@ -116,7 +118,7 @@ def _multiclass(
 
     plausible = None if axis is not None else _check_not_one_hot(xp, task.axis, classes, pred, target)
     if target_has_classes:
-        target = _masked_floats(xp, target, mask)
+        target = neutral(xp, target, mask, precision_of(xp, target))
         named = xp.max(target, axis=axis, keepdims=True) > 0
         named = check(xp, named if mask is None else named | ~mask, "A target row names no class. Mask it.")
         in_range = check_range(xp, target, _TARGET_DISTRIBUTION)
@@ -166,11 +168,6 @@ def _aligned(xp: Backend, weight: Array, mask: Array, like: Array, axis: int | N
         None if weight is None else xp.stop_gradient(align(xp, weight, like, axis, "weight")),
         None if mask is None else align_mask(xp, mask, like, axis),
     )
-
-
-def _masked_floats(xp: Backend, x: Array, mask: Array | None) -> Array:
-    x = x if x.dtype == xp.float64 else xp.astype(x, xp.float32, copy=False)
-    return x if mask is None else xp.keep(mask, x)
 
 
 def _check_no_nan(xp: Backend, scores: Array, mask: Array | None = None) -> Array | None:
