@@ -9,6 +9,7 @@ import sklearn.metrics as sk
 import torch
 import torch.nn.functional as F
 
+from conformance import peers
 from lossmith import losses, metrics
 
 
@@ -24,6 +25,18 @@ def draw(kind, shape, rng):
         return np.asarray(rng.integers(0, shape[-1], shape[:-1]))
     if kind == "one-hot":
         return (draw("label", shape, rng)[..., None] == np.arange(shape[-1])).astype(float)
+    if kind == "sign":
+        return 2 * draw("binary", shape, rng) - 1
+    if kind in ("positive", "log-rate"):
+        return rng.uniform(0.1, 3, shape) - (kind == "log-rate")
+    if kind == "count":
+        return rng.poisson(2, shape).astype(float)
+    if kind == "group":
+        return np.asarray(rng.integers(0, 2, shape[:-1]))
+    if kind == "spelling":  # one or two labels for the frames on the second-last axis, then the blank
+        return np.stack([rng.integers(least, shape[-1], shape[:-2]) for least in (1, 0)], -1)
+    if kind == "log-probability":
+        return np.log(draw("distribution", shape, rng))
     assert kind == "distribution"
     mass = rng.uniform(0.05, 1, shape)
     return mass / mass.sum(-1, keepdims=True)
@@ -42,112 +55,83 @@ class Loss:
     peer: Callable  # the same loss from torch's own operations: peer(pred, target, reduction=, **options)
     fixed: tuple = ()  # options as (name, value) pairs
     weighted_by: str | None = None  # the option that takes one weight a class
-    per_vector: bool = False
+    unit: str = "element"  # what gets one loss: an element, a vector, a sequence or a sample
     additive: bool = True
+    adapt: Callable | None = None  # calls a loss of three arrays, given it, the prediction and the target
+    arrays: Callable = lambda classes: {}  # further options, for a number of classes
+    counts: Callable | None = None  # where samples meet, what each adds to the denominator, given its pairs
 
     def __str__(self):
         return f"{self.function.__name__}-{self.variant}".rstrip("-")
 
+    def __call__(self, pred, target, **options):
+        return self.call(self.function, pred, target, **options)
+
+    def call(self, function, pred, target, **options):
+        """Our function or the peer, as a function of two arrays."""
+        return (
+            self.adapt(function, pred, target, **options) if self.adapt else function(pred, target, **options)
+        )
+
     def inputs(self, shape, seed=0):
+        """Samples and sequences get one more axis, of pixels or frames."""
         rng = np.random.default_rng(seed)
+        if self.unit in ("sample", "sequence"):
+            shape = (*self._leading(shape), 4, shape[-1])
         return draw(self.pred, shape, rng), draw(self.target, shape, rng)
 
+    def _leading(self, shape):
+        return tuple(shape[:-1] or shape if self.unit == "sample" else shape[:-1])
+
     def options(self, classes):
-        return dict(self.fixed) | ({self.weighted_by: class_weights(classes)} if self.weighted_by else {})
+        weights = {self.weighted_by: class_weights(classes)} if self.weighted_by else {}
+        return dict(self.fixed) | weights | self.arrays(classes)
 
     def items(self, shape):
         """The shape of the unreduced losses."""
-        return tuple(shape[:-1] if self.per_vector else shape)
+        return {"element": tuple(shape), "sample": self._leading(shape)[:1]}.get(
+            self.unit, self._leading(shape)
+        )
 
-    def share(self, target, classes):
+    def share(self, target, classes, present):
         """What each item adds to the denominator of the mean."""
-        if self.weighted_by != "class_weight":
+        if self.counts and self.target == "group":
+            return self.counts(*peers.pairs(torch.tensor(target), present)).numpy()
+        if self.weighted_by != "class_weight" or self.unit != "vector":
             return 1.0
         return class_weights(classes)[target] if self.target == "label" else target @ class_weights(classes)
 
 
-def _reduced(values, reduction):
-    return values if reduction == "none" else getattr(values, reduction)()
+def _layer(classes):
+    """A square kernel and a bias, exact in every dtype."""
+    values = np.random.default_rng(0).integers(-8, 9, (classes + 1, classes)).astype(np.float32)
+    values /= 2 ** np.ceil(2 + np.log2(classes) / 2)
+    return {"kernel": values[1:], "bias": values[0]}
 
 
-def _log_cosh(pred, target, reduction):
-    return _reduced((pred - target).cosh().log(), reduction)
-
-
-def _rmse(pred, target, reduction):
-    return F.mse_loss(pred, target, reduction=reduction).sqrt()
-
-
-def _cosine(pred, target, reduction):
-    return _reduced(1 - F.cosine_similarity(pred, target, dim=-1), reduction)
-
-
-def _sigmoid(logits, target, reduction, pos_weight=None, label_smoothing=0):
-    target = torch.lerp(target, target.new_tensor(0.5), label_smoothing) if label_smoothing else target
-    return F.binary_cross_entropy_with_logits(logits, target, reduction=reduction, pos_weight=pos_weight)
-
-
-def _binary(probs, target, reduction, **options):
-    if options:
-        return _sigmoid(probs.logit(), target, reduction, **options)
-    return F.binary_cross_entropy(probs, target, reduction=reduction)
-
-
-def _softmax(logits, target, reduction, class_weight=None, label_smoothing=0.0):
-    samples, classes = logits.shape[:-1], logits.shape[-1]
-    target = target.reshape(-1, classes) if target.is_floating_point() else target.reshape(-1)
-    loss = F.cross_entropy(
-        logits.reshape(-1, classes),
-        target,
-        class_weight,
-        reduction=reduction,
-        label_smoothing=label_smoothing,
-    )
-    if reduction == "mean" and class_weight is not None and target.ndim == 2:
-        return loss / (target @ class_weight).mean()  # here torch divides by the count
-    return loss.reshape(samples) if reduction == "none" else loss
-
-
-def _categorical(probs, target, reduction, class_weight=None, label_smoothing=0.0):
-    logs, classes = probs.log(), probs.shape[-1]
-    if not (target.is_floating_point() or label_smoothing) and probs.ndim == 2:
-        return F.nll_loss(logs, target, class_weight, reduction=reduction)
-    truth = target if target.is_floating_point() else F.one_hot(target, classes).to(probs.dtype)
-    weight = 1 if class_weight is None else class_weight
-    smoothed = truth * (1 - label_smoothing) + label_smoothing / classes if label_smoothing else truth
-    values = -(weight * smoothed * logs).sum(-1)
-    if reduction == "mean" and class_weight is not None:
-        return values.sum() / (weight * truth).sum()
-    return _reduced(values, reduction)
-
-
-def _hinge(scores, target, reduction, margin=1.0, rivals="sum"):
-    labels, classes = target.argmax(-1) if target.is_floating_point() else target, scores.shape[-1]
-    if rivals == "max":
-        rival = scores.scatter(-1, labels[..., None], -torch.inf).amax(-1)
-        true = scores.gather(-1, labels[..., None])[..., 0]
-        return F.margin_ranking_loss(true, rival, torch.ones_like(true), margin, reduction=reduction)
-    flat = F.multi_margin_loss(
-        scores.reshape(-1, classes), labels.reshape(-1), 1, margin, reduction=reduction
-    )
-    return classes * (flat.reshape(labels.shape) if reduction == "none" else flat)
+def _through_layer(function, hidden, target, kernel, **options):
+    return function(hidden, kernel, target, **options)
 
 
 _SMOOTH = (("label_smoothing", 0.2),)
-_vector = partial(Loss, per_vector=True)
+_vector = partial(Loss, unit="vector")
+_sample = partial(Loss, unit="sample")
+_linear = partial(
+    _vector, losses.linear_cross_entropy, peer=peers.linear, adapt=_through_layer, arrays=_layer
+)
 
 LOSSES = [
     Loss(losses.mse, "", "real", "real", F.mse_loss),
-    Loss(losses.rmse, "", "real", "real", _rmse, additive=False),
+    Loss(losses.rmse, "", "real", "real", peers.rmse, additive=False),
     Loss(losses.mae, "", "real", "real", F.l1_loss),
     Loss(losses.huber, "", "real", "real", F.huber_loss, (("delta", 1.7),)),
-    Loss(losses.log_cosh, "", "real", "real", _log_cosh),
-    _vector(losses.cosine_distance, "", "real", "real", _cosine),
+    Loss(losses.log_cosh, "", "real", "real", peers.log_cosh),
+    _vector(losses.cosine_distance, "", "real", "real", peers.cosine),
     *(
         row
         for function, pred, peer in [
-            (losses.sigmoid_cross_entropy, "real", _sigmoid),
-            (losses.binary_cross_entropy, "probability", _binary),
+            (losses.sigmoid_cross_entropy, "real", peers.sigmoid),
+            (losses.binary_cross_entropy, "probability", peers.binary),
         ]
         for row in [
             Loss(function, "", pred, "binary", peer),
@@ -157,8 +141,8 @@ LOSSES = [
     *(
         row
         for function, pred, peer in [
-            (losses.softmax_cross_entropy, "real", _softmax),
-            (losses.cross_entropy, "distribution", _categorical),
+            (losses.softmax_cross_entropy, "real", peers.softmax),
+            (losses.cross_entropy, "distribution", peers.categorical),
         ]
         for row in [
             _vector(function, "", pred, "label", peer),
@@ -168,16 +152,140 @@ LOSSES = [
             _vector(function, "soft-weighted-smoothed", pred, "distribution", peer, _SMOOTH, "class_weight"),
         ]
     ),
-    _vector(losses.multiclass_hinge, "", "real", "label", _hinge),
+    _vector(losses.multiclass_hinge, "", "real", "label", peers.multiclass_hinge),
     _vector(
         losses.multiclass_hinge,
         "one-hot-max",
         "real",
         "one-hot",
-        _hinge,
+        peers.multiclass_hinge,
         (("rivals", "max"), ("margin", 0.7)),
     ),
+    Loss(losses.mape, "", "real", "positive", peers.mape),
+    Loss(losses.msle, "", "positive", "positive", peers.msle),
+    Loss(losses.quantile, "", "real", "real", peers.quantile, (("q", 0.8),)),
+    Loss(losses.poisson_nll, "", "log-rate", "count", peers.poisson),
+    Loss(
+        losses.poisson_nll,
+        "rate-full",
+        "positive",
+        "count",
+        peers.poisson,
+        (("log_input", False), ("full", True)),
+    ),
+    Loss(
+        losses.gaussian_nll,
+        "",
+        "real",
+        "positive",
+        peers.gaussian,
+        (("full", True),),
+        adapt=lambda f, x, y, **options: f(x, -y, variance=y, **options),
+    ),
+    _vector(losses.kl_divergence, "", "log-probability", "distribution", peers.kl),
+    _vector(losses.kl_divergence, "labels", "log-probability", "label", peers.kl),
+    _vector(
+        losses.kl_divergence, "logs", "log-probability", "log-probability", peers.kl, (("log_target", True),)
+    ),
+    _vector(losses.jensen_shannon, "", "log-probability", "distribution", peers.jensen_shannon),
+    Loss(losses.sigmoid_focal, "", "real", "binary", peers.sigmoid_focal),
+    Loss(
+        losses.sigmoid_focal,
+        "soft-balanced",
+        "real",
+        "probability",
+        peers.sigmoid_focal,
+        (("gamma", 0.5), ("alpha", 0.3)),
+    ),
+    _vector(losses.softmax_focal, "", "real", "label", peers.softmax_focal),
+    _vector(
+        losses.softmax_focal,
+        "soft-weighted-smoothed",
+        "real",
+        "distribution",
+        peers.softmax_focal,
+        (*_SMOOTH, ("gamma", 0.5)),
+        "class_weight",
+    ),
+    _vector(losses.generalized_cross_entropy, "", "real", "label", peers.generalized, (), "class_weight"),
+    _vector(losses.poly_cross_entropy, "", "real", "distribution", peers.poly),
+    _vector(losses.sparsemax, "", "real", "label", peers.sparsemax),
+    Loss(losses.binary_sparsemax, "", "real", "binary", peers.binary_sparsemax),
+    _vector(losses.ranking_softmax, "", "real", "count", peers.ranking_softmax),
+    Loss(losses.hinge, "", "real", "sign", peers.hinge, (("margin", 0.7),)),
+    Loss(losses.squared_hinge, "", "real", "binary", peers.squared_hinge),
+    Loss(losses.soft_margin, "", "real", "sign", F.soft_margin_loss),
+    Loss(losses.hinge_embedding, "", "real", "sign", peers.hinge_embedding, (("margin", 0.7),)),
+    Loss(
+        losses.margin_ranking,
+        "",
+        "real",
+        "sign",
+        peers.margin_ranking,
+        (("margin", 0.7),),
+        adapt=lambda f, x, y, **options: f(x, -y, y, **options),
+    ),
+    _vector(losses.multilabel_hinge, "", "real", "binary", peers.multilabel_hinge),
+    _vector(
+        losses.cosine_embedding,
+        "",
+        "real",
+        "real",
+        peers.cosine_embedding,
+        (("margin", -0.2),),
+        adapt=lambda f, x, y, **options: f(x, y, y[..., 0] > 0, **options),
+    ),
+    *(
+        _vector(
+            losses.triplet,
+            variant,
+            "real",
+            "real",
+            peers.triplet,
+            fixed,
+            adapt=lambda f, x, y, **options: f(x, y, -y, **options),
+        )
+        for variant, fixed in [("", ()), ("cubic-swapped", (("p", 3), ("swap", True), ("margin", 2.5)))]
+    ),
+    _vector(
+        losses.info_nce, "", "real", "real", peers.info_nce, (("temperature", 0.3),), counts=lambda *_: 1
+    ),
+    _vector(
+        losses.ntxent,
+        "",
+        "real",
+        "group",
+        peers.ntxent,
+        (("temperature", 0.3),),
+        counts=lambda alike, _: alike.sum(-1),
+    ),
+    _vector(
+        losses.circle,
+        "",
+        "real",
+        "group",
+        peers.circle,
+        (("gamma", 4.0), ("margin", 0.3)),
+        counts=lambda alike, unlike: alike.any(-1) & unlike.any(-1),
+    ),
+    _sample(losses.dice, "", "probability", "binary", peers.tversky),
+    _sample(
+        losses.tversky,
+        "",
+        "distribution",
+        "label",
+        peers.tversky,
+        (("alpha", 0.3), ("beta", 0.7), ("smooth", 0.5), ("axis", -1)),
+        "class_weight",
+    ),
+    _sample(losses.generalized_dice, "", "distribution", "one-hot", peers.generalized_dice),
+    Loss(losses.ctc, "", "real", "spelling", peers.ctc, unit="sequence"),
+    _linear("", "real", "label", weighted_by="class_weight"),
+    _linear("soft-weighted-smoothed", "real", "distribution", fixed=_SMOOTH, weighted_by="class_weight"),
 ]
+
+#: One form of each loss, for checks that cost seconds a row.
+ONE_OF_EACH = list({row.function: row for row in LOSSES}.values())
 
 
 @dataclass(frozen=True)

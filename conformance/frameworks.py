@@ -29,6 +29,12 @@ def assert_close(actual, expected, dtype="float32"):
     np.testing.assert_allclose(actual, expected, rtol=0, atol=TOLERANCE[dtype] * scale)
 
 
+def use_small_chunks(monkeypatch, rows=4):
+    """Makes a linear layer's logits `rows` rows at a time."""
+    monkeypatch.setattr("lossmith._backends.generic.LOGITS_PER_CHUNK", 1)
+    monkeypatch.setattr("lossmith._backends.generic.LEAST_ROWS_PER_CHUNK", rows)
+
+
 class Framework:
     """NumPy, and the base of the others."""
 
@@ -73,6 +79,7 @@ class NumPyBlocks(Framework):
 
     def prepare(self, monkeypatch):
         monkeypatch.setattr("lossmith._backends.numpy.BLOCK_SIZE", 7)
+        use_small_chunks(monkeypatch)
 
 
 class Strict(Framework):
@@ -136,7 +143,8 @@ class TorchBlocks(Torch):
 
     def prepare(self, monkeypatch):
         monkeypatch.setattr("lossmith._backends.torch.MIN_EXECUTOR_SIZE", 1)
-        monkeypatch.setattr("lossmith._backends.torch.MAX_BLOCK_SIZE", 7)
+        monkeypatch.setattr("lossmith._backends.torch_executor.MAX_BLOCK_SIZE", 7)
+        use_small_chunks(monkeypatch)
 
 
 class Jax(Framework):

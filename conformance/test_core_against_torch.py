@@ -12,30 +12,40 @@ from conformance.frameworks import assert_close, dtype_name, to_numpy
 SHAPES = [(5,), (6, 5), (3, 4, 5), (2, 3, 2, 5)]
 
 
-def reference(loss, pred, target, weight, mask, reduction, upstream):
+def reference(loss, items, pred, target, weight, mask, reduction, upstream):
     """Value and gradient: torch's reduction where it has one, and else its losses under the rule of the mean."""
-    options = {k: torch.tensor(v) if k == loss.weighted_by else v for k, v in loss.options(5).items()}
+    options = {
+        k: torch.tensor(v).double() if isinstance(v, np.ndarray) else v for k, v in loss.options(5).items()
+    }
     x, y = torch.tensor(pred, requires_grad=True), torch.tensor(target)
     if weight is None and mask is None:
-        value = loss.peer(x, y, reduction=reduction, **options)
+        value = loss.call(loss.peer, x, y, reduction=reduction, **options)
     else:
-        items = loss.items(pred.shape)
         factor = np.ones(items)
         for part in (weight, mask):
             if part is not None:
                 factor = factor * part.reshape(part.shape + (1,) * (len(items) - part.ndim))
+        present = torch.tensor(factor > 0)
+        options |= {"present": present} if loss.counts else {}
         power = 1 if loss.additive else 2
-        value = loss.peer(x, y, reduction="none", **options) ** power * torch.tensor(factor)
+        value = loss.call(loss.peer, x, y, reduction="none", **options) ** power * torch.tensor(factor)
         value = value if reduction == "none" else value.sum()
         if reduction == "mean":
-            value = value / (np.sum(factor * loss.share(target, 5)) or np.inf)
+            value = value / (np.sum(factor * loss.share(target, 5, present)) or np.inf)
         value = value if loss.additive else value.where(value > 0, 1).sqrt() * (value > 0)
     (value * torch.tensor(upstream)).sum().backward()
     return value, x.grad
 
 
-@pytest.mark.parametrize("shape", SHAPES, ids=lambda shape: f"rank{len(shape)}")
-@pytest.mark.parametrize("loss", LOSSES, ids=str)
+@pytest.mark.parametrize(
+    ("loss", "shape"),
+    [
+        pytest.param(loss, shape, id=f"{loss}-rank{len(shape)}")
+        for loss in LOSSES
+        for shape in SHAPES
+        if len(shape) > 1 or not loss.counts
+    ],
+)
 def test_reductions_weights_and_masks(xp, loss, shape):
     rng = np.random.default_rng(1)
     items = loss.items(shape)
@@ -62,12 +72,12 @@ def check(xp, loss, shape, dtype, weight, mask, reduction):
     upstream = np.asarray(
         np.random.default_rng(2).uniform(1, 2, loss.items(shape) if reduction == "none" else ())
     )
-    value, gradient = reference(loss, *rounded, weight, mask, reduction, upstream)
+    value, gradient = reference(loss, loss.items(shape), *rounded, weight, mask, reduction, upstream)
 
     options = {name: xp.array(x) for name, x in {"weight": weight, "mask": mask}.items() if x is not None}
 
     def ours(x):
-        return loss.function(x, target, reduction=reduction, **options, **loss.options(5))
+        return loss(x, target, reduction=reduction, **options, **loss.options(5))
 
     result, working = ours(pred), "float64" if dtype == "float64" else "float32"
     assert xp.owns(result)

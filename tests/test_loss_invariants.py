@@ -1,5 +1,6 @@
 """What holds for every loss of the catalog, on every backend."""
 
+import inspect
 import math
 from decimal import Decimal, localcontext
 
@@ -11,16 +12,32 @@ from conformance.frameworks import TOLERANCE, assert_close, to_numpy
 from lossmith import losses
 
 SHAPE = (6, 3, 5)
+_PROBABILITIES = [0.0, 1, 1e-44, 1e-30, 1 - 1e-7]
+#: As far out as the true loss fits a float32.
+EXTREMES = {
+    "real": [0.0, -1e15, 1e15, 1e-30, -200],
+    "probability": _PROBABILITIES,
+    "distribution": _PROBABILITIES,
+    "log-probability": [0.0, -1e30, -1e-30, -200, -87.5],
+    "positive": [0.0, 1e-44, 1e-30, 1e30, 1],
+    "log-rate": [0.0, -1e30, 80, -200, 1e-30],
+}
 every_loss = pytest.mark.parametrize("loss", LOSSES, ids=str)
 
 
 def bound(loss, xp, target, **options):
-    target = xp.array(target)
-    return lambda pred: loss.function(pred, target, **loss.options(5), **options)
+    target, options = xp.array(target), loss.options(5) | options
+    return lambda pred: loss(pred, target, **options)
+
+
+def takes_axis(loss):
+    """Samples keep their first axis, and cosine_embedding's row reads its labels from the last."""
+    has_option = "axis" in inspect.signature(loss.function).parameters
+    return has_option and loss.unit != "sample" and loss.function is not losses.cosine_embedding
 
 
 def test_the_catalog_lists_every_loss():
-    assert {loss.function.__name__ for loss in LOSSES} == {name for name in losses.__all__ if name.islower()}
+    assert {loss.function.__name__ for loss in LOSSES} == set(filter(str.islower, losses.__all__)) - {"get"}
 
 
 @every_loss
@@ -29,7 +46,7 @@ def test_masked_means_absent(xp, loss, junk):
     pred, target = loss.inputs(SHAPE)
     keep, weight = np.arange(6) % 3 != 1, np.arange(1.0, 7.0)
     absent, kept = bound(loss, xp, target[keep], weight=weight[keep]), xp.array(pred[keep])
-    pred[~keep], target[~keep], weight[~keep] = junk, -12345 if loss.target == "label" else junk, junk
+    pred[~keep], target[~keep], weight[~keep] = junk, -12345 if target.dtype.kind == "i" else junk, junk
     masked = bound(loss, xp, target, weight=weight, mask=keep)
     assert_close(masked(xp.array(pred)), absent(kept))
     if xp.differentiates:
@@ -70,11 +87,11 @@ def test_uneven_parts_add_up_to_one_batch(xp, loss):
     assert_close(sum(part(rows, normalizer=sum(weights)) ** power for rows in parts), whole)
 
 
-@pytest.mark.parametrize("loss", [loss for loss in LOSSES if loss.per_vector or loss.weighted_by], ids=str)
+@pytest.mark.parametrize("loss", [loss for loss in LOSSES if takes_axis(loss)], ids=str)
 @pytest.mark.parametrize("axis", [0, 1, -2])
 def test_any_class_axis(xp, loss, axis):
     pred, target = loss.inputs(SHAPE)
-    options = {"mask": np.arange(6) != 2, "reduction": "none"} if loss.per_vector else {}
+    options = {"mask": np.arange(6) != 2, "reduction": "none"} if loss.unit == "vector" else {}
     last = bound(loss, xp, target, **options)
     moved = bound(
         loss, xp, np.moveaxis(target, -1, axis) if target.ndim == 3 else target, axis=axis, **options
@@ -92,15 +109,15 @@ def test_inputs_are_not_modified(autodiff, loss):
     arrays = pred, target, weight, mask = [autodiff.array(x) for x in given]
     before = list(map(to_numpy, arrays))
     for options in ({}, {"weight": weight, "mask": mask}):
-        autodiff.gradient(lambda x, o=options: loss.function(x, target, **o, **loss.options(5)), pred, 3.0)
+        autodiff.gradient(lambda x, o=options: loss(x, target, **o, **loss.options(5)), pred, 3.0)
     assert all(np.array_equal(to_numpy(x), old) for x, old in zip(arrays, before, strict=True))
 
 
 @every_loss
 def test_finite_at_extremes(xp, loss):
-    _, target = loss.inputs((3, 5))
-    extremes = [-1e15, 1e15, 0, 1e-30, -200] if loss.pred == "real" else [0, 1, 1e-44, 1e-30, 1 - 1e-7]
-    pred, function = xp.array([np.roll(extremes, n) for n in range(3)]), bound(loss, xp, target)
+    usual, target = loss.inputs((6, 5))
+    rows = [np.roll(EXTREMES[loss.pred], n) for n in range(5)] + [np.full(5, EXTREMES[loss.pred][0])]
+    pred, function = xp.array(np.resize(rows, usual.shape)), bound(loss, xp, target)
     assert np.isfinite(to_numpy(function(pred)))
     if xp.differentiates:
         assert np.isfinite(to_numpy(xp.gradient(function, pred))).all()
@@ -109,7 +126,7 @@ def test_finite_at_extremes(xp, loss):
 @pytest.mark.filterwarnings("ignore::RuntimeWarning:array_api_strict")
 @pytest.mark.parametrize("loss", [loss for loss in LOSSES if loss.pred == "real"], ids=str)
 def test_nan_is_never_swallowed(xp, loss):
-    pred, target = loss.inputs((2, 5))
+    pred, target = loss.inputs((6, 5))
     eager = bound(loss, xp, target)
     for function in [eager, xp.compile(eager)] if xp.compiles else [eager]:
         for column in range(5):

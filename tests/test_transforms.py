@@ -47,7 +47,7 @@ DIFFERENTIABLE = [
     *(
         Subject(
             str(row),
-            _weighted(row.function, row.options(5)),
+            _weighted(row, row.options(5)),
             lambda n, seed, row=row: row.inputs((n, 5), seed),
         )
         for row in LOSSES

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 
@@ -168,10 +169,10 @@ def catalog(device):
 
     for loss in LOSSES:
         pred, target = map(tensor, loss.inputs((1500, 700)))
-        options = {k: tensor(v) if k == loss.weighted_by else v for k, v in loss.options(700).items()}
+        options = {k: tensor(v) if isinstance(v, np.ndarray) else v for k, v in loss.options(700).items()}
         ours, peer = (
             _step(lambda x, f=f, t=target, o=options: f(x, t, reduction="mean", **o), pred)
-            for f in (loss.function, loss.peer)
+            for f in (loss, partial(loss.call, loss.peer))
         )
         yield Race(f"{loss}, 1500x700", {"core": ours}, {"torch": peer})
 

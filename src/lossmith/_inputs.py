@@ -1,5 +1,6 @@
 """What every loss and metric does first: convert its inputs, settle a dtype and check shapes."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from lossmith._backends import Array, Backend, DType, backend_of, find_backend, unwrap
@@ -63,7 +64,7 @@ def shapes_agree(first: tuple[Any, ...], second: tuple[Any, ...]) -> bool:
     return first == second or (len(first) == len(second) and all(map(lengths_agree, first, second)))
 
 
-def pair(xp: Backend, pred: Array, target: Array, hint: str = "") -> Array:
+def pair(xp: Backend, pred: Array, target: Array, hint: str = "", name: str = "the target") -> Array:
     """`target` in the shape of `pred`. The two may differ by a last axis of length 1, and no more."""
     shape, given = tuple(pred.shape), tuple(target.shape)
     if not shapes_agree(shape, given):
@@ -72,7 +73,7 @@ def pair(xp: Backend, pred: Array, target: Array, hint: str = "") -> Array:
         elif shapes_agree((*shape, 1), given):
             target = xp.squeeze(target, axis=-1)
         else:
-            raise ValueError(f"The prediction has shape {shape}, but the target has shape {given}.{hint}")
+            raise ValueError(f"The prediction has shape {shape}, but {name} has shape {given}.{hint}")
     return xp.require_lengths(target, pred, None)
 
 
@@ -86,9 +87,9 @@ def without(shape: tuple[Any, ...], axis: int | None) -> tuple[Any, ...]:
     return shape if axis is None else shape[:axis] + shape[axis + 1 :]
 
 
-def has_labels(scores: Array, target: Array, axis: int) -> bool:
+def has_labels(scores_shape: Sequence[Any], target: Array, axis: int) -> bool:
     """Whether `target` holds labels for the scores along `axis`; if not, it holds distributions."""
-    shape, given = tuple(scores.shape), tuple(target.shape)
+    shape, given = tuple(scores_shape), tuple(target.shape)
     samples = without(shape, axis)
     if shapes_agree(samples, given):
         return True

@@ -11,17 +11,22 @@ class Range(NamedTuple):
     high: Any
     message: str  # may use {value} and {high}
     error: type[Exception] = ValueError
+    whole: bool = False  # whether fractions are refused too
 
 
 def check_range(xp: Backend, x: Array, allowed: Range) -> Array | None:
     """Where `x` lies in the range; None if it is known to do so everywhere."""
     if not xp.is_readable(x):
-        return (x >= allowed.low) & (x <= allowed.high)
+        inside = (x >= allowed.low) & (x <= allowed.high)
+        return inside & (xp.floor(x) == x) if allowed.whole else inside
     if 0 not in tuple(x.shape):
         least, greatest = xp.bounds(x)
         if not (allowed.low <= least and greatest <= allowed.high):
             value = greatest if allowed.low <= least else least
             raise allowed.error(allowed.message.format(value=value, high=allowed.high))
+        if allowed.whole and xp.bounds(x - xp.floor(x))[1]:
+            values = xp.to_numpy(x)
+            raise allowed.error(allowed.message.format(value=values[values % 1 != 0][0], high=allowed.high))
     return None
 
 

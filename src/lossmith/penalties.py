@@ -11,8 +11,9 @@ from typing import Any
 from lossmith._backends import Array, Backend, backend_of, find_backend, pytree_children
 from lossmith._backends.autograph import unconverted
 from lossmith._inputs import convert, working_dtype
-from lossmith.losses._batch import Batch, Formula, Terms
+from lossmith.losses._batch import Batch
 from lossmith.losses._entry import number
+from lossmith.losses._formula import Formula, Terms
 
 __all__ = ["elastic_net", "l1", "l2"]
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from lossmith._backends.generic import Array, Backend, DType, Kernel, Slope, backend_for_library
+from lossmith._backends.generic import Array, Backend, DType, Kernel, Layer, Slope, backend_for_library
 from lossmith._backends.numpy import NUMPY
 
 __all__ = [
@@ -14,6 +14,7 @@ __all__ = [
     "Backend",
     "DType",
     "Kernel",
+    "Layer",
     "Slope",
     "backend_of",
     "find_backend",

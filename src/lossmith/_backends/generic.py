@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 import array_api_compat
 
 from lossmith._backends.host import as_numpy
+from lossmith._backends.lattice import align_all_ways
 
 Array: TypeAlias = Any
 DType: TypeAlias = Any
@@ -25,6 +26,10 @@ Slope: TypeAlias = Callable[[], Array | tuple[Array, Array]] | None
 #: Maps a backend and the operands (or any block of them) to losses, their slope and their weights.
 Kernel: TypeAlias = Callable[..., tuple[Array, Slope, Array | None]]
 
+#: A linear layer's logits are made this many at a time, or in chunks of the least rows if that is more.
+LOGITS_PER_CHUNK = 1 << 24
+LEAST_ROWS_PER_CHUNK = 256  # with fewer, the matrix products wait for memory
+
 _DLPACK_CPU = 1
 
 
@@ -34,6 +39,23 @@ class Softmax(NamedTuple):
     log: Array
     exps: Array = None
     total: Array = None
+
+
+class Layer(NamedTuple):
+    """Stands for the logits hidden @ kernel.T + bias."""
+
+    hidden: Array  # (rows, features)
+    kernel: Array  # (classes, ..., features)
+    bias: Array | None  # (classes, ...)
+
+    @property
+    def outputs(self) -> Any:
+        return math.prod(self.kernel.shape[:-1])
+
+    @property
+    def rows_per_chunk(self) -> int:
+        outputs = 1 << 15 if None in tuple(self.kernel.shape[:-1]) else self.outputs  # a typical vocabulary
+        return max(LOGITS_PER_CHUNK // max(outputs, 1), LEAST_ROWS_PER_CHUNK)
 
 
 class Backend:
@@ -80,8 +102,12 @@ class Backend:
     def widest_float(self, like: Array) -> DType:
         return self.float64
 
+    @property
+    def index_dtype(self) -> DType:
+        return self.int64
+
     def as_index(self, x: Array) -> Array:
-        return self.astype(x, self.int64, copy=False)
+        return self.astype(x, self.index_dtype, copy=False)
 
     def scalar(self, value: Any, dtype: DType, like: Array) -> Array:
         return self.asarray(value, dtype=dtype, device=self.device(like))
@@ -102,6 +128,9 @@ class Backend:
         """Whether Python can read `x` now, without a trace breaking or a device synchronising."""
         return self.is_concrete(x) and x.__dlpack_device__()[0] == _DLPACK_CPU
 
+    def count_true(self, x: Array) -> Array:
+        return self.count_nonzero(x)
+
     def bounds(self, x: Array) -> tuple[float, float]:
         """The least and greatest entry of a readable, non-empty array; NaN if it holds one."""
         return float(self.min(x)), float(self.max(x))
@@ -110,6 +139,14 @@ class Backend:
 
     def stop_gradient(self, x: Array) -> Array:
         return x
+
+    def is_tracked(self, x: Array) -> bool:
+        """Whether `x` needs a gradient that the block executor would not find."""
+        return False
+
+    def recomputed(self, function: Callable[..., Array], *inputs: Array) -> Array:
+        """function(*inputs), run again for the gradient so that its temporaries need not be kept."""
+        return function(*inputs)
 
     def barrier(self, x: Array) -> Array:
         """`x`, hidden from a compiler that would reassociate arithmetic on it."""
@@ -134,6 +171,19 @@ class Backend:
         x = x if min is None else self.where(x < min, min, x)
         return x if max is None else self.where(x > max, max, x)
 
+    def maximum(self, a: Any, b: Any) -> Array:
+        """The standard's maximum. At a tie two arrays share the gradient, and a number takes all of it."""
+        if isinstance(a, int | float):
+            a, b = b, a
+        return self.where(a <= b, b, a) if isinstance(b, int | float) else self.library.maximum(a, b)
+
+    def minimum(self, a: Any, b: Any) -> Array:
+        return -self.maximum(-a, -b)
+
+    def softplus(self, x: Array) -> Array:
+        """log(1 + exp(x))."""
+        return self.relu(x) + self.softplus_excess(x)
+
     def softplus_excess(self, x: Array) -> Array:
         """softplus(x) - step(x) * x, which is log(1 + exp(-|x|)) with gradient 1/2 at 0."""
         return self.log1p(self.exp(self.where(x > 0, -x, x)))
@@ -155,10 +205,15 @@ class Backend:
         wanted = shifted if labels is None else self.pick(shifted, labels, axis)
         return Softmax(wanted - self.log(total), exps, total)
 
+    def positions(self, like: Array, axis: int) -> Array:
+        """The indices 0, 1, 2... along `axis`, shaped to broadcast against `like`."""
+        length = self.shape(like)[axis]
+        indices = self.arange(length, dtype=self.index_dtype, device=self.device(like))
+        return self.reshape(indices, (length,) + (1,) * (like.ndim - axis - 1))
+
     def is_label(self, labels: Array, like: Array, axis: int) -> Array:
         """The one-hot form of `labels`, as booleans in the shape of `like`."""
-        classes = self.arange(self.shape(like)[axis], dtype=labels.dtype, device=self.device(like))
-        return labels == self.reshape(classes, (-1,) + (1,) * (like.ndim - axis - 1))
+        return labels == self.positions(like, axis)
 
     def one_hot(self, labels: Array, like: Array, axis: int) -> Array:
         return self.astype(self.is_label(labels, like, axis), like.dtype)
@@ -181,7 +236,46 @@ class Backend:
             edges = self.take(self.cumulative_sum(ordered, include_initial=True), edges)
         return edges[1:] - edges[:-1]
 
+    # Loops
+
+    def fold(self, step: Callable[[Any, Array], Any], state: tuple[Array, ...], items: Array) -> Any:
+        """The state after state = step(state, item) for each item on the first axis."""
+        for item in self.unstack(items):
+            state = step(state, item)
+        return state
+
+    def map_chunks(
+        self, function: Callable[..., Array], rows: Sequence[Array], shared: Sequence[Array], size: int
+    ) -> Array:
+        """function(*rows, *shared), on at most `size` rows at a time, forward and backward.
+
+        Any operand but the first may be None. The function treats each row on its own.
+        """
+        count, chunks = rows[0].shape[0], 1
+        while chunks * size < count:  # doubling keeps torch.compile to a few graphs for all lengths
+            chunks *= 2
+        if chunks == 1:
+            return function(*rows, *shared)
+        results = []
+        for chunk in range(chunks):
+            start, stop = chunk * count // chunks, (chunk + 1) * count // chunks
+            parts = [x if x is None else x[start:stop, ...] for x in rows]
+            results.append(self.recomputed(function, *parts, *shared))
+        return self.concat(results, axis=0)
+
+    def ctc(self, log_probs: Array, labels: Array, frames: Array, lengths: Array, blank: int) -> Array:
+        """-log of the summed probability of all alignments; infinite, with gradient 0, if there is none.
+
+        `log_probs` is (samples, time, classes), and `labels` is (samples, length) with valid classes
+        throughout. Only the first `frames` and `lengths` entries of each sample count.
+        """
+        return align_all_ways(self, log_probs, labels, frames, lengths, blank)
+
     # Running a loss
+
+    def uses_blocks(self, x: Array) -> bool:
+        """Whether `evaluate` may hand this first operand to the block executor."""
+        return False
 
     def evaluate(self, kernel: Kernel, operands: Sequence[Array], axis: int | None, divisor: Any) -> Array:
         """The kernel's weighted losses; or, given a `divisor`, their sum divided by it.
@@ -189,9 +283,33 @@ class Backend:
         The operands are None or arrays of one rank. The first has the full shape, and the kernel's
         slope refers to it. The kernel may reduce over `axis` alone, keeping it with length 1.
         """
+        return self.evaluate_whole(kernel, operands, axis, divisor)
+
+    def evaluate_whole(
+        self, kernel: Kernel, operands: Sequence[Array], axis: int | None, divisor: Any
+    ) -> Array:
+        """`evaluate`, never in blocks."""
         losses, _, weight = kernel(self, *operands)
-        if weight is not None:
-            losses = losses * weight
+        return self._reduced(losses if weight is None else losses * weight, divisor)
+
+    def evaluate_layer(
+        self, kernel: Kernel, layer: Layer, rows: Sequence[Array], shared: Sequence[Array], divisor: Any
+    ) -> Array:
+        """`evaluate` on (logits, *rows, *shared) along axis 1, without holding all the layer's logits."""
+
+        def losses_of(hidden: Array, *operands: Array) -> Array:
+            *others, weights, bias = operands
+            *outputs, features = self.shape(weights)
+            matrix = self.reshape(weights, (math.prod(outputs), features))
+            logits = self.matmul(hidden, self.matrix_transpose(matrix))
+            logits = self.reshape(logits, (self.shape(hidden)[0], *outputs))
+            return self.evaluate(kernel, [logits if bias is None else logits + bias, *others], 1, None)
+
+        constants = [*shared, layer.kernel, layer.bias]
+        losses = self.map_chunks(losses_of, [layer.hidden, *rows], constants, layer.rows_per_chunk)
+        return self._reduced(losses, divisor)
+
+    def _reduced(self, losses: Array, divisor: Any) -> Array:
         if divisor is None:
             return losses
         total = self.sum(losses)

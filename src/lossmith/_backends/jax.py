@@ -1,6 +1,8 @@
 """JAX, with or without 64-bit types."""
 
+import functools
 import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -32,8 +34,9 @@ class Jax(Backend):
     def widest_float(self, like: Array) -> DType:
         return jax.dtypes.canonicalize_dtype(jnp.float64)
 
-    def as_index(self, x: Array) -> Array:
-        return x.astype(int)
+    @property
+    def index_dtype(self) -> DType:
+        return int
 
     def is_concrete(self, x: Array) -> bool:
         if isinstance(x, jax.core.Tracer) or not x.is_fully_addressable:
@@ -56,6 +59,28 @@ class Jax(Backend):
 
     def abs(self, x: Array) -> Array:
         return x * jnp.sign(x)  # jnp.abs has gradient 1 at 0
+
+    def matmul(self, a: Array, b: Array) -> Array:
+        return jnp.matmul(a, b, precision="highest")  # accelerators round the factors by default
+
+    def fold(self, step: Callable[[Any, Array], Any], state: tuple[Array, ...], items: Array) -> Any:
+        return jax.lax.scan(lambda state, item: (step(state, item), None), state, items)[0]
+
+    def map_chunks(
+        self, function: Callable[..., Array], rows: Sequence[Array], shared: Sequence[Array], size: int
+    ) -> Array:
+        if len(rows[0]) <= size:
+            return function(*rows, *shared)
+
+        def of_row(row: Sequence[Array]) -> Array:
+            return function(*(x if x is None else x[None] for x in row), *shared)[0]
+
+        return jax.lax.map(jax.checkpoint(of_row), list(rows), batch_size=size)
+
+    # Compiled once a shape. An eager scan would compile on every call.
+    @functools.partial(jax.jit, static_argnums=(0, 5))
+    def ctc(self, log_probs: Array, labels: Array, frames: Array, lengths: Array, blank: int) -> Array:
+        return super().ctc(log_probs, labels, frames, lengths, blank)
 
     def segment_sum(self, index: Array, weight: Array | None, size: int) -> Array:
         if weight is None:

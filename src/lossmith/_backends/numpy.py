@@ -60,14 +60,26 @@ class NumPy(Backend):
         product = weight * x
         return super().weigh(weight, x) if np.isnan(product).any() else product
 
+    def maximum(self, a: Any, b: Any) -> Array:
+        return np.maximum(a, b)
+
     def segment_sum(self, index: Array, weight: Array | None, size: int) -> Array:
         return np.bincount(index, weight, size)
 
+    def uses_blocks(self, x: Array) -> bool:
+        return bool(x.size > BLOCK_SIZE)
+
+    def evaluate_whole(
+        self, kernel: Kernel, operands: Sequence[Array], axis: int | None, divisor: Any
+    ) -> Array:
+        with np.errstate(all="ignore"):  # as in the frameworks, NaN and inf show in the result
+            return super().evaluate_whole(kernel, operands, axis, divisor)
+
     def evaluate(self, kernel: Kernel, operands: Sequence[Array], axis: int | None, divisor: Any) -> Array:
         first = operands[0]
-        with np.errstate(all="ignore"):  # as in the frameworks, NaN and inf show in the result
-            if first.size <= BLOCK_SIZE:
-                return super().evaluate(kernel, operands, axis, divisor)
+        if not self.uses_blocks(first):
+            return self.evaluate_whole(kernel, operands, axis, divisor)
+        with np.errstate(all="ignore"):
             blocks = partition(first.shape, first.strides, axis, BLOCK_SIZE)
             return run_blocks(self, kernel, operands, axis, divisor and float(divisor), blocks)
 

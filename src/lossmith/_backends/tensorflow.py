@@ -1,82 +1,22 @@
-"""TensorFlow, which has no array API namespace: the part of one that lossmith uses.
+"""TensorFlow: the primitives, on top of a namespace of our own.
 
 Operators stay TensorFlow's own, so shared code never mixes dtypes and never multiplies by booleans.
 """
 
 from collections.abc import Callable, Sequence
-from types import SimpleNamespace
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
+from lossmith._backends import tensorflow_loops, tensorflow_namespace
+from lossmith._backends.autograph import unconverted
 from lossmith._backends.generic import Array, Backend, DType, Softmax
 from lossmith._backends.host import as_numpy
-
-
-def _reduction(reduce: Callable[..., Array]) -> Callable[..., Array]:
-    def reduction(x: Array, axis: int | None = None, keepdims: bool = False) -> Array:
-        return reduce(x, axis, keepdims)
-
-    return reduction
-
-
-_STANDARD = SimpleNamespace(
-    bool=tf.bool,
-    float32=tf.float32,
-    float64=tf.float64,
-    int32=tf.int32,
-    int64=tf.int64,
-    finfo=tf.experimental.numpy.finfo,
-    iinfo=lambda dtype: np.iinfo(dtype.as_numpy_dtype),
-    abs=tf.abs,
-    exp=tf.exp,
-    expm1=tf.math.expm1,
-    floor=tf.floor,
-    isnan=tf.math.is_nan,
-    log=tf.math.log,
-    log1p=tf.math.log1p,
-    sign=tf.sign,
-    sinh=tf.sinh,
-    sqrt=tf.sqrt,
-    square=tf.square,
-    tanh=tf.tanh,
-    all=_reduction(tf.reduce_all),
-    any=_reduction(tf.reduce_any),
-    mean=_reduction(tf.reduce_mean),
-    min=_reduction(tf.reduce_min),
-    sum=_reduction(tf.reduce_sum),
-    argmax=tf.argmax,
-    count_nonzero=tf.math.count_nonzero,
-    broadcast_to=tf.broadcast_to,
-    expand_dims=tf.expand_dims,
-    reshape=tf.reshape,
-    squeeze=tf.squeeze,
-    stack=tf.stack,
-    take=tf.gather,
-)
 
 
 class TensorFlow(Backend):
     name = "TensorFlow"
     prefers_numpy = True
-
-    def astype(self, x: Array, dtype: DType, copy: bool = False) -> Array:
-        return x if x.dtype == dtype else tf.cast(x, dtype)
-
-    def where(self, condition: Array, x: Any, y: Any) -> Array:
-        dtype = x.dtype if tf.is_tensor(x) else y.dtype  # a Python number would default to 32 bits
-        return tf.where(condition, tf.convert_to_tensor(x, dtype), tf.convert_to_tensor(y, dtype))
-
-    def max(self, x: Array, axis: int | None = None, keepdims: bool = False) -> Array:
-        greatest = tf.reduce_max(x, axis, keepdims)  # under XLA this skips NaN
-        return self.where(tf.reduce_any(tf.math.is_nan(x), axis, keepdims), np.nan, greatest)
-
-    def arange(self, stop: Any, dtype: DType, device: Any = None) -> Array:
-        return tf.range(tf.cast(stop, dtype))
-
-    def zeros(self, shape: Sequence[int], dtype: DType, device: Any = None) -> Array:
-        return tf.zeros(shape, dtype)
 
     def convert(self, value: Any, like: Array) -> Array:
         has_tensors = isinstance(value, list | tuple) and any(map(tf.is_tensor, tf.nest.flatten(value)))
@@ -137,8 +77,33 @@ class TensorFlow(Backend):
         terms = tf.ones_like(index) if weight is None else tf.cast(weight, tf.float64)
         return tf.math.unsorted_segment_sum(terms, index, size)
 
+    def fold(self, step: Callable[[Any, Array], Any], state: tuple[Array, ...], items: Array) -> Any:
+        return tensorflow_loops.fold(step, state, items)
+
+    def map_chunks(
+        self, function: Callable[..., Array], rows: Sequence[Array], shared: Sequence[Array], size: int
+    ) -> Array:
+        if rows[0].shape[0] is not None and rows[0].shape[0] <= size:
+            return function(*rows, *shared)
+        return tensorflow_loops.map_chunks(function, rows, shared, size)
+
+    def ctc(self, log_probs: Array, labels: Array, frames: Array, lengths: Array, blank: int) -> Array:
+        # An eager loop would dispatch some thirty operations a frame.
+        return (_ctc_graph if tf.executing_eagerly() else _ctc)(log_probs, labels, frames, lengths, blank)
+
     def divide_by(self, x: Array, divisor: Any) -> Array:
         return x / self.scalar(divisor, x.dtype, x)
 
 
-TENSORFLOW = TensorFlow(_STANDARD)
+@unconverted
+def _ctc(log_probs: Array, labels: Array, frames: Array, lengths: Array, blank: int) -> Array:
+    def lattice(log_probs: Array) -> Array:
+        return Backend.ctc(TENSORFLOW, log_probs, labels, frames, lengths, blank)
+
+    # A loop's saved states cannot leave an XLA function, as they must for a tape outside it.
+    return tf.recompute_grad(unconverted(lattice))(log_probs)
+
+
+_ctc_graph = tf.function(_ctc, autograph=False, reduce_retracing=True)
+
+TENSORFLOW = TensorFlow(tensorflow_namespace)

@@ -1,12 +1,15 @@
 """PyTorch's operations: one set that autograd can follow, and a faster one for inside the executor."""
 
 import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import array_api_compat.torch as compat
 import numpy as np
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
+from torch.utils.checkpoint import checkpoint
 
 from lossmith._backends.generic import Array, Backend, DType, Softmax
 from lossmith._backends.host import as_numpy
@@ -28,6 +31,31 @@ def is_eager_cpu(x: Tensor) -> bool:
     )
 
 
+def is_transformed() -> bool:
+    """Whether torch.func or forward mode is at work. Neither can follow a hand-written backward."""
+    return torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0
+
+
+def needs_replay(upstream: Tensor) -> bool:
+    """Whether this backward pass is itself differentiated or batched."""
+    return (
+        torch.is_grad_enabled() or is_transformed() or torch._C._functorch.is_legacy_batchedtensor(upstream)
+    )
+
+
+def replay(function: Callable[..., Tensor], inputs: Sequence[Array], upstream: Tensor) -> list[Array]:
+    """The gradients of `inputs`, by plain autograd through `function`."""
+    higher_order = torch.is_grad_enabled()
+    tracked = [x is not None and x.requires_grad for x in inputs]
+    with torch.enable_grad():
+        # Aliases, so that hooks on the caller's tensors do not see this inner gradient.
+        aliases = [x.view_as(x) if track else x for x, track in zip(inputs, tracked, strict=True)]
+        result = function(*aliases)
+    wanted = [x for x, track in zip(aliases, tracked, strict=True) if track]
+    found = iter(torch.autograd.grad(result, wanted, upstream, create_graph=higher_order))
+    return [next(found) if track else None for track in tracked]
+
+
 class Operations(Backend):
     name = "PyTorch"
     prefers_numpy = True
@@ -43,13 +71,22 @@ class Operations(Backend):
         return x.to(dtype)
 
     def sum(self, x: Tensor, axis: int | None = None, keepdims: bool = False) -> Tensor:
-        return x.sum() if axis is None else x.sum(axis, keepdims)
+        return x.sum(axis, keepdims)
 
     def max(self, x: Tensor, axis: int | None = None, keepdims: bool = False) -> Tensor:
-        return x.amax() if axis is None else x.amax(axis, keepdims)
+        return x.amax(() if axis is None else axis, keepdims)
 
-    def count_nonzero(self, x: Tensor) -> Tensor:
+    def cumulative_sum(self, x: Tensor, axis: int = 0) -> Tensor:
+        return x.cumsum(axis)
+
+    def count_true(self, x: Tensor) -> Tensor:
         return torch.count_nonzero(x) if is_eager_cpu(x) else x.sum()  # vmap has no rule for the former
+
+    def matmul(self, a: Tensor, b: Tensor) -> Tensor:
+        if a.is_meta or not torch.is_autocast_enabled(a.device.type):
+            return a @ b
+        with torch.autocast(a.device.type, enabled=False):
+            return a @ b
 
     def expand_dims(self, x: Tensor, axis: int) -> Tensor:
         return x.unsqueeze(axis)
@@ -57,8 +94,11 @@ class Operations(Backend):
     def squeeze(self, x: Tensor, axis: int) -> Tensor:
         return x.squeeze(axis)
 
-    def take(self, x: Tensor, indices: Tensor) -> Tensor:
-        return x.index_select(0, indices)
+    def take(self, x: Tensor, indices: Tensor, axis: int = 0) -> Tensor:
+        return x.index_select(axis, indices)
+
+    def take_along_axis(self, x: Tensor, indices: Tensor, axis: int = -1) -> Tensor:
+        return x.gather(axis, indices)
 
     def convert(self, value: Any, like: Tensor) -> Tensor:
         if isinstance(value, Tensor):
@@ -101,12 +141,20 @@ class Operations(Backend):
     def stop_gradient(self, x: Tensor) -> Tensor:
         return x.detach()
 
+    def clip(self, x: Tensor, min: float | None = None, max: float | None = None) -> Tensor:
+        return x.clamp(min, max)
+
+    def is_tracked(self, x: Tensor) -> bool:
+        return x.requires_grad
+
+    def recomputed(self, function: Callable[..., Tensor], *inputs: Array) -> Array:
+        if is_transformed() or not torch.is_grad_enabled():  # torch.func refuses checkpoints
+            return function(*inputs)
+        return checkpoint(function, *inputs, use_reentrant=False, preserve_rng_state=False)
+
     def log_softmax(self, x: Tensor, axis: int, labels: Tensor | None = None) -> Softmax:
         logs = x.log_softmax(axis)
         return Softmax(logs if labels is None else logs.gather(axis, labels))
-
-    def pick(self, x: Tensor, labels: Tensor, axis: int) -> Tensor:
-        return x.gather(axis, labels)
 
     def segment_sum(self, index: Tensor, weight: Tensor | None, size: int) -> Tensor:
         terms = torch.ones_like(index) if weight is None else weight.to(self.widest_float(weight))
@@ -146,9 +194,6 @@ class BlockOperations(Operations):
     def step(self, x: Tensor) -> Tensor:
         return torch.gt(x, 0, out=torch.empty_like(x))
 
-    def clip(self, x: Tensor, min: float | None = None, max: float | None = None) -> Tensor:
-        return x.clamp(min, max)
-
     def weigh(self, weight: Tensor, x: Tensor) -> Array:
         product = weight * x
         return super().weigh(weight, x) if math.isnan(product.sum()) else product
@@ -158,3 +203,7 @@ class BlockOperations(Operations):
 
     def put(self, x: Tensor, labels: Tensor, value: Any, axis: int) -> Tensor:
         return x.scatter_(axis, labels, value)
+
+
+PLAIN = Operations()
+BLOCK = BlockOperations()

@@ -4,6 +4,6 @@ from lossmith._extras import require
 
 require("keras")
 
-from lossmith.keras import losses
+from lossmith.keras import losses, regularizers
 
-__all__ = ["losses"]
+__all__ = ["losses", "regularizers"]

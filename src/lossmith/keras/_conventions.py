@@ -15,16 +15,17 @@ from lossmith._backends import Array, Backend, find_backend
 from lossmith._backends.autograph import unconverted
 from lossmith._inputs import both, precision_of, resolve_axis, shapes_agree, without
 from lossmith.losses._batch import Batch
+from lossmith.losses._formula import Formula
 
 _HALF = ("float16", "bfloat16")
 
 
 def tensors(y_true: Any, y_pred: Any) -> tuple[Backend, Array, Array]:
-    y_true, y_pred = _tensor(y_true), _tensor(y_pred)
+    y_true, y_pred = as_tensor(y_true), as_tensor(y_pred)
     return find_backend(y_pred)[0], y_true, y_pred
 
 
-def _tensor(value: Any) -> Array:
+def as_tensor(value: Any) -> Array:
     is_variable = hasattr(value, "assign")
     return value if keras.ops.is_tensor(value) and not is_variable else keras.ops.convert_to_tensor(value)
 
@@ -53,11 +54,20 @@ def require_same_shape(y_true: Array, y_pred: Array) -> None:
         )
 
 
+def mean_of_last_axis(formula: Formula, y_true: Any, y_pred: Any, factor: float = 1) -> Array:
+    batch = broadcast_batch(y_true, y_pred)
+    means = batch.xp.mean(batch.reduce(formula), axis=-1)
+    return returned(batch, means if factor == 1 else factor * means, batch.pred)
+
+
+def in_dtype_of(xp: Backend, losses: Array, y_pred: Array) -> Array:
+    return xp.astype(losses, y_pred.dtype, copy=False) if xp.kind(y_pred) == "real floating" else losses
+
+
 def returned(batch: Batch, losses: Array, y_pred: Array) -> Array:
     """`losses` in the dtype of `y_pred`, with a Keras mask for what the batch ignored."""
     xp = batch.xp
-    if xp.kind(y_pred) == "real floating":
-        losses = xp.astype(losses, y_pred.dtype, copy=False)
+    losses = in_dtype_of(xp, losses, y_pred)
     if batch.mask is not None:
         set_keras_mask(losses, xp.squeeze(batch.mask, axis=batch.axis))
     return losses
@@ -75,9 +85,16 @@ def hidden_logits(y_pred: Array, from_logits: bool, activation: str) -> tuple[Ar
 
 def _logits_behind(y_pred: Array, activation: str | None) -> Array | None:
     if hasattr(y_pred, "_keras_logits"):
-        return _tensor(y_pred._keras_logits)
+        return as_tensor(y_pred._keras_logits)
     is_graph_op = activation and getattr(getattr(y_pred, "op", None), "type", None) == activation
     return y_pred.op.inputs[0] if is_graph_op else None
+
+
+def register(module: str, *saveable: Any) -> None:
+    """Let saved models find these. They record the module, so that must be the public one."""
+    for item in saveable:
+        item.__module__ = module
+        keras.saving.register_keras_serializable(package="lossmith")(item)
 
 
 @unconverted
@@ -87,6 +104,8 @@ class DropIn(keras.losses.Loss):
     function: ClassVar[Callable[..., Array]]
     activation: ClassVar[str | None] = None
     takes_labels: ClassVar[bool] = False
+    #: Whether Keras's mask only weights the losses, since each depends on more than its own vector.
+    looks_across: ClassVar[bool] = False
 
     @unconverted
     def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Array:
@@ -99,21 +118,26 @@ class DropIn(keras.losses.Loss):
             if not self.takes_labels:
                 y_true = xp.astype(y_true, y_pred.dtype, copy=False)
             if mask is not None:
-                mask = xp.astype(_tensor(mask), xp.bool, copy=False)
-                y_true, y_pred = squeeze_or_expand_to_same_rank(y_true, y_pred)
-                y_true, y_pred = self._neutralise(xp, y_true, y_pred, mask)
+                mask = xp.astype(as_tensor(mask), xp.bool, copy=False)
+                y_true, y_pred = self._neutralise(xp, *self._same_rank(y_true, y_pred), mask)
             losses = self.call(y_true, y_pred)
             mask = both(mask, get_keras_mask(losses))
             loss = reduce_weighted_values(losses, sample_weight, mask, self.reduction, dtype)
             return loss if dtype == self.dtype else keras.ops.cast(loss, self.dtype)
 
     def call(self, y_true: Array, y_pred: Array) -> Array:
-        return type(self).function(*squeeze_or_expand_to_same_rank(y_true, y_pred), **self._fn_kwargs)
+        return type(self).function(*self._same_rank(y_true, y_pred), **self._fn_kwargs)
+
+    def _same_rank(self, y_true: Array, y_pred: Array) -> tuple[Array, Array]:
+        if self.takes_labels:  # their functions find the class axis themselves
+            return y_true, y_pred
+        y_true, y_pred = squeeze_or_expand_to_same_rank(y_true, y_pred)
+        return y_true, y_pred
 
     def _neutralise(self, xp: Backend, y_true: Array, y_pred: Array, mask: Array) -> tuple[Array, Array]:
         """Replace masked samples by harmless ones. Keras multiplies by the mask, which lets NaN through."""
         axis = self._fn_kwargs.get("axis", -1)
-        if not isinstance(axis, int) or not y_pred.ndim:
+        if self.looks_across or not isinstance(axis, int) or not y_pred.ndim:
             return y_true, y_pred
         axis = resolve_axis(axis, y_pred)
         if not shapes_agree(tuple(mask.shape), without(tuple(y_pred.shape), axis)):

@@ -1,20 +1,17 @@
 """The one reduction: a batch, a formula, and from them a total and a weight."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Sequence
+from functools import partial
 from typing import Any, Literal, TypeAlias, TypedDict
 
-from lossmith._backends import Array, Backend, DType, Slope
+from lossmith._backends import Array, Backend, DType, Kernel, Slope
+from lossmith._backends.autograph import unconverted
 from lossmith._inputs import align, align_mask, both, convert, neutral, without
-from lossmith._values import Range, check_range
+from lossmith._values import Range, check, check_range
+from lossmith.losses._formula import Formula, Terms, apply, guarded, is_built_in, runs_in_blocks
 
 Reduction: TypeAlias = Literal["mean", "sum", "none", "totals"]
-
-#: The losses, and how to get their derivative by the prediction.
-Terms: TypeAlias = tuple[Array, Slope]
-
-#: formula(xp, pred, target, *parameters). It must be finite where both inputs are 0, as masked ones are.
-Formula: TypeAlias = Callable[..., Terms]
 
 
 class Reduce(TypedDict, total=False):
@@ -70,6 +67,10 @@ class Batch:
     def divides_by_weight(self) -> bool:
         return self.reduction in ("mean", "totals") and self.normalizer is None and not self.by_count
 
+    def length(self, axis: int) -> Any:
+        """The length of an axis of what the formula will see; symbolic if unknown."""
+        return self.xp.shape(self.pred)[axis]
+
     def multiply_weight(self, factor: Array) -> None:
         self.weight = self._weight_times(factor)
 
@@ -83,6 +84,19 @@ class Batch:
         if valid is not None:
             self.multiply_weight(_nan_unless(self.xp, valid, self.dtype))
 
+    @unconverted
+    def require(self, valid: Array, message: str) -> None:
+        """Unless `valid` holds for each unmasked item, raise ValueError, or in a trace make its loss NaN."""
+        if self.axis is not None:
+            valid = self.xp.all(valid, axis=self.axis, keepdims=True)
+        self.spoil(check(self.xp, valid if self.mask is None else valid | ~self.mask, message))
+
+    def reduce_given(self, losses: Array) -> Array:
+        """Reduce losses that depend on more than their own item, and so were computed beforehand."""
+        self.pred, self.target = losses, None
+        return self.reduce(_as_given)
+
+    @unconverted
     def reduce(
         self,
         formula: Formula,
@@ -92,6 +106,14 @@ class Batch:
     ) -> Array:
         """Apply `formula` and reduce. `parameters` are arrays that broadcast against the prediction."""
         xp, axis, dtype, has_labels = self.xp, self.axis, self.dtype, self.has_labels
+        arrays = [x if x is None else self._parameter(x) for x in parameters]
+        # The tests hold the built-in formulas to what these two guards check, so those are spared the cost.
+        guard = self.mask is not None and not (xp.is_concrete(self.pred) and is_built_in(formula))
+        whole = (
+            xp.uses_blocks(self.pred)
+            and not is_built_in(formula)
+            and not runs_in_blocks(xp, formula, [self.pred, self.target, *arrays], axis, dtype, has_labels)
+        )
 
         def kernel(
             xp: Backend, pred: Array, target: Array, weight: Array, mask: Array, *parameters: Array
@@ -101,32 +123,46 @@ class Batch:
                 target = neutral(xp, target, mask, dtype)
             weight = _effective_weight(xp, weight, mask, dtype)
             valid = None if pred_range is None else check_range(xp, pred, pred_range)
-            if target_range is not None:
+            if target_range is not None and not has_labels:
                 valid = both(valid, check_range(xp, target, target_range))
             if valid is not None:
                 nan = _nan_unless(
                     xp, valid if axis is None else xp.all(valid, axis=axis, keepdims=True), dtype
                 )
                 weight = nan if weight is None else weight * nan
-            return *formula(xp, pred, target, *parameters), weight
+            run = partial(guarded, mask=mask) if guard else apply
+            return *run(xp, formula, [pred, target, *parameters], axis), weight
 
-        operands = (self.pred, self.target, self.weight, self.mask, *parameters)
+        operands = (self.pred, self.target, self.weight, self.mask, *arrays)
+        evaluate = xp.evaluate_whole if whole else self._evaluate
         if self.reduction == "none":
-            losses = xp.evaluate(kernel, operands, axis, None)
+            losses = evaluate(kernel, operands, axis, None)
             return losses if axis is None else xp.squeeze(losses, axis=axis)
         if self.reduction == "sum":
-            return xp.evaluate(kernel, operands, axis, 1)
+            return evaluate(kernel, operands, axis, 1)
         weight = self._total_weight() if self.normalizer is None else self._scalar_normalizer()
         if self.reduction == "totals":
-            total = xp.evaluate(kernel, operands, axis, 1)
+            total = evaluate(kernel, operands, axis, 1)
             return total, xp.scalar(weight, dtype, total) if isinstance(weight, int) else weight
         # Dividing by infinity makes the mean of nothing 0, and its gradient too.
         if isinstance(weight, int | float) or xp.is_readable(weight):
             if weight:
-                return xp.evaluate(kernel, operands, axis, weight)
-            return xp.evaluate(kernel, operands, axis, math.inf) + (math.nan if self.nan_if_empty else 0.0)
-        mean = xp.evaluate(kernel, operands, axis, xp.where(weight == 0, math.inf, weight))
+                return evaluate(kernel, operands, axis, weight)
+            return evaluate(kernel, operands, axis, math.inf) + (math.nan if self.nan_if_empty else 0.0)
+        mean = evaluate(kernel, operands, axis, xp.where(weight == 0, math.inf, weight))
         return xp.where(weight == 0, math.nan, mean) if self.nan_if_empty else mean
+
+    def _evaluate(self, kernel: Kernel, operands: Sequence[Array], axis: int | None, divisor: Any) -> Array:
+        return self.xp.evaluate(kernel, operands, axis, divisor)
+
+    def _parameter(self, value: Any) -> Array:
+        xp, rank = self.xp, self.pred.ndim
+        array = xp.astype(convert(xp, value, self.pred), self.dtype, copy=False)
+        if array.ndim > rank:
+            raise ValueError(f"A parameter of shape {tuple(array.shape)} has more axes than the prediction.")
+        return (
+            array if array.ndim == rank else xp.reshape(array, (1,) * (rank - array.ndim) + xp.shape(array))
+        )
 
     def _total_weight(self) -> Any:
         """The summed weight of the unmasked items: a Python int or a 0-d array."""
@@ -146,7 +182,7 @@ class Batch:
                 spanned[axis] = 1
                 repeats = repeats if axis == self.axis else repeats * length
         if weight is None:
-            total = xp.astype(xp.count_nonzero(xp.broadcast_to(mask, tuple(spanned))), dtype)
+            total = xp.astype(xp.count_true(xp.broadcast_to(mask, tuple(spanned))), dtype)
         else:
 
             def kernel(xp: Backend, weight: Array, mask: Array) -> tuple[Array, Slope, None]:
@@ -164,6 +200,10 @@ class Batch:
         if any(n != 1 for n in normalizer.shape):
             raise ValueError(f"normalizer must be one number, got shape {tuple(normalizer.shape)}.")
         return self.xp.reshape(self.xp.astype(normalizer, self.dtype), ())
+
+
+def _as_given(xp: Backend, losses: Array, _: None) -> Terms:
+    return losses, lambda: xp.ones_like(losses)
 
 
 def _effective_weight(xp: Backend, weight: Array | None, mask: Array | None, dtype: DType) -> Array | None:

@@ -6,8 +6,9 @@ from typing import Unpack
 from lossmith._backends import Array, Backend
 from lossmith._backends.autograph import unconverted
 from lossmith._inputs import convert, resolve_axis
-from lossmith.losses._batch import Batch, Reduce, Terms
+from lossmith.losses._batch import Batch, Reduce
 from lossmith.losses._entry import elementwise, number, per_class
+from lossmith.losses._formula import Terms
 from lossmith.losses._logs import (
     TARGET_RANGE,
     log_complement,
@@ -55,7 +56,7 @@ def sigmoid_log_loss(
 ) -> Terms:
     # mass * softplus(x) - positive * x, with softplus split into step(x) * x and a small excess, so that
     # nothing cancels. Adding in place keeps a block's temporaries in cache.
-    target = _smooth(target, smoothing)
+    target = smooth_binary(target, smoothing)
     positive = target if pos_weight is None else pos_weight * target
     mass = None if pos_weight is None else positive + (1 - target)
 
@@ -97,7 +98,7 @@ def binary_cross_entropy(
 def binary_log_loss(
     xp: Backend, probs: Array, target: Array, pos_weight: Array | None = None, *, smoothing: float = 0.0
 ) -> Terms:
-    target = _smooth(target, smoothing)
+    target = smooth_binary(target, smoothing)
     positive, negative = target if pos_weight is None else pos_weight * target, 1 - target
     return (
         _log_loss(positive, negative, log_probability(xp, probs), log_complement(xp, probs)),
@@ -128,7 +129,7 @@ def _log_loss(positive: Array, negative: Array, log_p: Array, log_q: Array) -> A
     return -(positive * log_p + negative * log_q)
 
 
-def _smooth(target: Array, smoothing: float) -> Array:
+def smooth_binary(target: Array, smoothing: float) -> Array:
     return (1 - smoothing) * target + smoothing / 2 if smoothing else target
 
 

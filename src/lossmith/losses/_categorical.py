@@ -6,8 +6,9 @@ from typing import Any, NamedTuple, Unpack
 
 from lossmith._backends import Array, Backend
 from lossmith._backends.autograph import unconverted
-from lossmith.losses._batch import Batch, Reduce, Terms
+from lossmith.losses._batch import Batch, Reduce
 from lossmith.losses._entry import classwise, number, per_class, weight_of_truth
+from lossmith.losses._formula import Terms
 from lossmith.losses._logs import TARGET_RANGE, log_probability, log_probability_slope, probability_range
 
 _PROBABILITY_RANGE = probability_range("softmax_cross_entropy")
@@ -38,8 +39,7 @@ def softmax_cross_entropy(
     2.0404
     """
     batch = classwise(logits, target, axis, ignore_index, **options)
-    target_range = None if batch.has_labels else TARGET_RANGE
-    return reduce_log_loss(batch, LOGITS, class_weight, label_smoothing, target_range=target_range)
+    return reduce_log_loss(batch, LOGITS, class_weight, label_smoothing, target_range=TARGET_RANGE)
 
 
 @unconverted
@@ -59,7 +59,7 @@ def cross_entropy(
     0.6931
     """
     batch = classwise(probs, target, axis, ignore_index, **options)
-    ranges = {"pred_range": _PROBABILITY_RANGE, "target_range": None if batch.has_labels else TARGET_RANGE}
+    ranges = {"pred_range": _PROBABILITY_RANGE, "target_range": TARGET_RANGE}
     return reduce_log_loss(batch, PROBABILITIES, class_weight, label_smoothing, **ranges)
 
 

@@ -1,48 +1,57 @@
 """The one entry step: users' inputs become a `Batch`, in one of three layouts."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 from lossmith._backends import Array, Backend, DType
+from lossmith._backends.autograph import unconverted
 from lossmith._inputs import (
     both,
     convert,
     enter,
     has_labels,
     label_column,
+    neutral,
     not_ignored,
     pair,
     precision_of,
     resolve_axis,
     shapes_agree,
 )
-from lossmith._values import check, read_labels
-from lossmith.losses._batch import Batch, Reduce, Terms
+from lossmith._values import read_labels
+from lossmith.losses._batch import Batch, Reduce
+from lossmith.losses._formula import Terms
 
 _OPTIONS = tuple(Reduce.__annotations__)
 
 
+@unconverted
 def elementwise(pred: Array, target: Array, ignore_index: int | None = None, /, **options: Any) -> Batch:
-    """One loss an element."""
-    xp, pred, target, dtype = _enter(pred, target, options)
+    """One loss an element. Elements whose target is `ignore_index` are masked."""
+    xp, pred, target, dtype = enter_loss(pred, target, options)
     target = pair(xp, pred, target)
     batch = Batch(xp, pred, target, dtype, None, **options)
     batch.mask = both(batch.mask, not_ignored(xp, target, ignore_index))
     return batch
 
 
-def vectorwise(pred: Array, target: Array, axis: int, /, **options: Any) -> Batch:
+@unconverted
+def vectorwise(pred: Array, target: Array, axis: int = -1, /, **options: Any) -> Batch:
     """One loss a pair of vectors along `axis`."""
-    xp, pred, target, dtype = _enter(pred, target, options)
+    xp, pred, target, dtype = enter_loss(pred, target, options)
     axis = resolve_axis(axis, pred)
     if pred.shape[axis] == 0:
         raise ValueError(f"The vectors along axis {axis} of shape {tuple(pred.shape)} are empty.")
     return Batch(xp, pred, pair(xp, pred, target), dtype, axis, **options)
 
 
-def classwise(scores: Array, target: Array, axis: int, ignore_index: int | None, /, **options: Any) -> Batch:
+@unconverted
+def classwise(
+    scores: Array, target: Array, axis: int = -1, ignore_index: int | None = None, /, **options: Any
+) -> Batch:
     """One loss a sample, from scores along `axis` and either labels or distributions."""
-    xp, scores, target, dtype = _enter(scores, target, options)
+    xp, scores, target, dtype = enter_loss(scores, target, options)
     axis = resolve_axis(axis, scores)
     if scores.shape[axis] in (0, 1):
         raise ValueError(
@@ -50,29 +59,39 @@ def classwise(scores: Array, target: Array, axis: int, ignore_index: int | None,
             "be 0. For one score a sample, use sigmoid_cross_entropy or binary_cross_entropy."
         )
     batch = Batch(xp, scores, target, dtype, axis, **options)
-    if has_labels(scores, target, axis):
+    if has_labels(scores.shape, target, axis):
         if dtype == xp.float64:  # float64 labels say nothing about the precision wanted
             batch.dtype = precision_of(xp, scores)
         set_labels(batch, target, ignore_index)
-    elif ignore_index is not None:
-        raise ValueError("ignore_index needs labels, but the target is a distribution. Pass mask= instead.")
     else:
+        refuse_ignore_index(ignore_index)
         batch.target = xp.require_lengths(target, scores, None)
     return batch
 
 
-def _enter(pred: Array, target: Array, options: dict[str, Any]) -> tuple[Backend, Array, Array, DType]:
+def refuse_ignore_index(ignore_index: int | None) -> None:
+    if ignore_index is not None:
+        raise ValueError("ignore_index needs labels, but the target is a distribution. Pass mask= instead.")
+
+
+def enter_loss(
+    pred: Array, target: Array, options: Mapping[str, Any], *others: Array
+) -> tuple[Backend, Array, Array, DType]:
+    require_known(options)
+    return enter(pred, target, *others, options.get("weight"), options.get("mask"))
+
+
+def require_known(options: Mapping[str, Any]) -> None:
     for name in options:
         if name not in _OPTIONS:
             raise TypeError(f"Unexpected keyword argument {name!r}. Every loss takes {', '.join(_OPTIONS)}.")
-    return enter(pred, target, options.get("weight"), options.get("mask"))
 
 
 def set_labels(batch: Batch, labels: Array, ignore_index: int | None, **complaint: Any) -> None:
     """Make `labels` the batch's target, masking ignored ones and checking the rest."""
     xp, axis = batch.xp, batch.vector_axis
     labels = label_column(xp, batch.pred, labels, axis)
-    classes = xp.shape(batch.pred)[axis]
+    classes = batch.length(axis)
     batch.target, batch.mask, valid = read_labels(xp, labels, classes, batch.mask, ignore_index, **complaint)
     batch.has_labels = True
     batch.spoil(valid)
@@ -83,10 +102,16 @@ def one_hot_to_labels(batch: Batch) -> None:
     xp, axis = batch.xp, batch.vector_axis
     target = xp.astype(batch.target, batch.dtype)
     labels = xp.expand_dims(xp.argmax(target, axis=axis), axis=axis)
-    valid = xp.all(target == xp.one_hot(labels, target, axis), axis=axis, keepdims=True)
-    valid = valid if batch.mask is None else valid | ~batch.mask
-    batch.spoil(check(xp, valid, "This loss needs one true class a sample: labels or one-hot rows."))
+    message = "This loss needs one true class a sample: labels or one-hot rows."
+    batch.require(target == xp.one_hot(labels, target, axis), message)
     batch.target, batch.has_labels = labels, True
+
+
+def partner(batch: Batch, value: Array, name: str) -> Array:
+    """A further input in the shape of the prediction, neutral under the mask."""
+    xp = batch.xp
+    array = pair(xp, batch.pred, convert(xp, value, batch.pred), name=name)
+    return neutral(xp, array, batch.mask, batch.dtype)
 
 
 def per_class(batch: Batch, value: Array | None, axis: int, name: str) -> Array | None:
@@ -97,10 +122,11 @@ def per_class(batch: Batch, value: Array | None, axis: int, name: str) -> Array 
         raise TypeError(f"{name} must list one number a class, in the order of the classes; got a dict.")
     xp, pred = batch.xp, batch.pred
     vector = xp.astype(convert(xp, value, pred), batch.dtype, copy=False)
-    if not shapes_agree(tuple(vector.shape), (pred.shape[axis],)):
+    classes = batch.length(axis)
+    if not shapes_agree(tuple(vector.shape), (classes if isinstance(classes, int) else None,)):
         raise ValueError(
-            f"{name} has shape {tuple(vector.shape)}, but needs one number for each class on axis {axis} "
-            f"of shape {tuple(pred.shape)}."
+            f"{name} has shape {tuple(vector.shape)}, but needs one number for each class on axis {axis}, "
+            f"which has {classes}."
         )
     return xp.reshape(vector, tuple(-1 if other == axis else 1 for other in range(pred.ndim)))
 
@@ -124,4 +150,10 @@ def number(value: float, name: str, low: float = 0.0, high: float = math.inf) ->
     """An option as a Python float. A NumPy scalar would promote float32 inputs."""
     if not low <= value <= high:
         raise ValueError(f"{name} must lie between {low:g} and {high:g}, got {value}.")
+    return float(value)
+
+
+def positive(value: float, name: str) -> float:
+    if not value > 0:
+        raise ValueError(f"{name} must be positive, got {value}.")
     return float(value)

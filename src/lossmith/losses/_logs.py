@@ -32,3 +32,12 @@ def log_complement(xp: Backend, p: Array) -> Array:
     """log(1 - p), accurate for small p."""
     uncertain = xp.step(1 - p)
     return xp.log1p(-uncertain * p) + (1 - uncertain) * math.log(smallest_normal(xp, p))
+
+
+def power(xp: Backend, base: Array, exponent: float) -> Array:
+    """base ** exponent for a base in [0, 1], with finite derivatives at 0."""
+    if exponent == 0:
+        return xp.ones_like(base)
+    if exponent in (1, 2):
+        return base if exponent == 1 else xp.square(base)
+    return xp.exp(exponent * log_probability(xp, base))

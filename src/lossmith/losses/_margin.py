@@ -1,12 +1,15 @@
-"""Losses that ask the true class to lead its rivals by a margin."""
+"""Losses that ask the true classes to lead their rivals by a margin."""
 
+import math
 from functools import partial
 from typing import Literal, Unpack
 
 from lossmith._backends import Array, Backend
 from lossmith._backends.autograph import unconverted
-from lossmith.losses._batch import Reduce, Terms
-from lossmith.losses._entry import classwise, number, one_hot_to_labels
+from lossmith.losses._batch import Reduce
+from lossmith.losses._entry import classwise, number, one_hot_to_labels, vectorwise
+from lossmith.losses._formula import Terms
+from lossmith.losses._hinge import SIGN_RANGE
 
 
 @unconverted
@@ -76,3 +79,46 @@ def floored_hinge(xp: Backend, scores: Array, target: Array, *, axis: int) -> Te
     true = xp.sum(target * scores, axis=axis, keepdims=True)
     rival = xp.max((1 - target) * scores, axis=axis, keepdims=True)
     return xp.clip(rival - true + 1, 0.0), None
+
+
+@unconverted
+def multilabel_hinge(
+    scores: Array, target: Array, *, margin: float = 1.0, axis: int = -1, **options: Unpack[Reduce]
+) -> Array:
+    """max(0, margin + wrong label's score - true label's score), summed over all such pairs of a sample.
+
+    Args:
+        target: in the shape of `scores`; 1 for each true label along `axis`, and 0 or -1 for the others.
+
+    >>> float(multilabel_hinge([[2.0, 1.5, 1.0]], [[1, 0, 1]]))
+    2.0
+    """
+    batch = vectorwise(scores, target, axis, **options)
+    margin = number(margin, "margin")
+
+    def formula(xp: Backend, scores: Array, target: Array) -> Terms:
+        return paired_hinge(xp, scores, xp.step(target), axis=batch.vector_axis, margin=margin)
+
+    return batch.reduce(formula, target_range=SIGN_RANGE)
+
+
+def paired_hinge(xp: Backend, scores: Array, true: Array, *, axis: int, margin: float) -> Terms:
+    """`true` counts how often each label is true. Sorting spares the table of all pairs."""
+    # A pair costs the distance from its true score up to its raised wrong one. So each gap between
+    # neighbours in the sorted order costs its width, times the pairs that span it. The sort is stable,
+    # so a pair that is exactly on the margin spans nothing.
+    wrong, none = 1 - xp.step(true), xp.zeros_like(true)
+    points = xp.concat([scores + margin, scores], axis=axis)
+    order = xp.argsort(xp.stop_gradient(points), axis=axis)
+
+    def in_order(*halves: Array) -> Array:
+        return xp.take_along_axis(xp.concat(halves, axis=axis), order, axis=axis)
+
+    true_below = xp.cumulative_sum(in_order(none, true), axis=axis)
+    wrong_above = xp.sum(wrong, axis=axis, keepdims=True) - xp.cumulative_sum(
+        in_order(wrong, none), axis=axis
+    )
+    lower, upper = ((slice(None),) * axis + (part, ...) for part in (slice(None, -1), slice(1, None)))
+    points, pairs = xp.take_along_axis(points, order, axis=axis), (true_below * wrong_above)[lower]
+    losses = xp.sum(pairs * xp.keep(pairs > 0, points[upper] - points[lower]), axis=axis, keepdims=True)
+    return xp.where(xp.any(xp.isnan(scores), axis=axis, keepdims=True), math.nan, losses), None

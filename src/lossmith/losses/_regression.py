@@ -1,13 +1,20 @@
-"""Losses on the error, pred - target. Each pairs arrays of one shape, element by element."""
+"""Regression losses. Each pairs arrays of one shape, element by element."""
 
 import math
+from collections.abc import Sequence
 from functools import partial
 from typing import Unpack
 
+import numpy as np
+
 from lossmith._backends import Array, Backend
 from lossmith._backends.autograph import unconverted
-from lossmith.losses._batch import Reduce, Terms
-from lossmith.losses._entry import elementwise
+from lossmith._inputs import resolve_axis
+from lossmith._values import Range
+from lossmith.losses._batch import Reduce
+from lossmith.losses._entry import elementwise, enter_loss, number, per_class, positive
+from lossmith.losses._formula import Terms
+from lossmith.losses._logs import smallest_normal
 
 
 @unconverted
@@ -67,9 +74,7 @@ def huber(pred: Array, target: Array, *, delta: float = 1.0, **options: Unpack[R
     >>> huber([0.5, 3.0], [0.0, 0.0], reduction="none").tolist()
     [0.125, 2.5]
     """
-    if not delta > 0:
-        raise ValueError(f"delta must be positive, got {delta}.")
-    return elementwise(pred, target, **options).reduce(partial(huber_error, delta=float(delta)))
+    return elementwise(pred, target, **options).reduce(partial(huber_error, delta=positive(delta, "delta")))
 
 
 def huber_error(xp: Backend, pred: Array, target: Array, *, delta: float) -> Terms:
@@ -97,3 +102,69 @@ def log_cosh_error(xp: Backend, pred: Array, target: Array) -> Terms:
     near = xp.clip(error, -_LINEAR_BEYOND, _LINEAR_BEYOND)
     # cosh(x) = 1 + 2 sinh(x / 2)^2 keeps small errors from rounding away.
     return xp.log1p(2 * xp.square(xp.sinh(0.5 * near))) + xp.abs(error - near), lambda: xp.tanh(error)
+
+
+@unconverted
+def mape(pred: Array, target: Array, **options: Unpack[Reduce]) -> Array:
+    """Mean absolute percentage error, as a fraction: |pred - target| / |target|. A target of 0 is an error.
+
+    >>> float(mape([3.0, 3.0], [2.0, 4.0]))
+    0.375
+    """
+    batch = elementwise(pred, target, **options)
+    batch.require(batch.target != 0, "mape is undefined at a target of 0. Pass mask=(target != 0).")
+    return batch.reduce(relative_error)
+
+
+def relative_error(xp: Backend, pred: Array, target: Array, *, least_target: float | None = None) -> Terms:
+    error, size = pred - target, xp.clip(xp.abs(target), least_target or smallest_normal(xp, target))
+    return xp.abs(error) / size, lambda: xp.sign(error) / size
+
+
+_LOGARITHM_RANGE = Range(-1 + 2**-24, math.inf, "msle needs values above -1, got {value:.9g}.")
+
+
+@unconverted
+def msle(pred: Array, target: Array, **options: Unpack[Reduce]) -> Array:
+    """Mean squared logarithmic error: (log(1 + pred) - log(1 + target))^2, for values above -1.
+
+    >>> round(float(msle([1.0], [0.0])), 4)
+    0.4805
+    """
+    batch = elementwise(pred, target, **options)
+    return batch.reduce(squared_log_error, pred_range=_LOGARITHM_RANGE, target_range=_LOGARITHM_RANGE)
+
+
+def squared_log_error(xp: Backend, pred: Array, target: Array) -> Terms:
+    error = xp.log1p(pred) - xp.log1p(target)
+    return xp.square(error), lambda: (error / (1 + pred), 2)
+
+
+@unconverted
+def quantile(
+    pred: Array, target: Array, *, q: float | Sequence[float] = 0.5, **options: Unpack[Reduce]
+) -> Array:
+    """Pinball loss: q * |error| below the target and (1 - q) * |error| above it. Least at the q-quantile.
+
+    Args:
+        q: a level between 0 and 1; or several, one for each entry on the last axis of `pred`. The target
+            may then lack that axis.
+
+    >>> quantile([[0.0, 0.0]], [4.0], q=[0.25, 0.75], reduction="none").tolist()
+    [[1.0, 3.0]]
+    """
+    if not isinstance(q, Sequence | np.ndarray):
+        return elementwise(pred, target, **options).reduce(partial(_pinball, q=number(q, "q", high=1)))
+    xp, array, truth, dtype = enter_loss(pred, target, options)
+    column = xp.expand_dims(truth, axis=-1) if truth.ndim == array.ndim - 1 else truth
+    if column.ndim and column.shape[-1] == 1:
+        column = xp.astype(column, dtype, copy=False)
+        target = xp.broadcast_to(column, (*xp.shape(column)[:-1], len(q)))
+    batch = elementwise(array, target, **options)
+    levels = [number(level, "q", high=1) for level in q]
+    return batch.reduce(_pinball, per_class(batch, levels, resolve_axis(-1, array), "q"))
+
+
+def _pinball(xp: Backend, pred: Array, target: Array, q: Array | float) -> Terms:
+    over, under = xp.relu(pred - target), xp.relu(target - pred)
+    return (1 - q) * over + q * under, lambda: (1 - q) * xp.step(over) - q * xp.step(under)

@@ -111,7 +111,7 @@ def _multiclass(
         widest, other = (pred, target) if pred_has_classes else (target, pred)
         axis = resolve_axis(task.axis, widest)
         _require_length(widest, axis, classes, "num_classes")
-        labelled = has_labels(widest, other, axis)
+        labelled = has_labels(widest.shape, other, axis)
         other = label_column(xp, widest, other, axis) if labelled else xp.require_lengths(other, widest, None)
         pred, target = (widest, other) if pred_has_classes else (other, widest)
     weight, mask = _aligned(xp, weight, mask, widest, axis)
