@@ -49,7 +49,11 @@ def pytest_generate_tests(metafunc):
             metafunc.parametrize(fixture, names, indirect=True)
 
 
+@pytest.hookimpl(tryfirst=True)  # before xdist reads the groups
 def pytest_collection_modifyitems(config, items):
+    for item in items:
+        if "[jax" in item.name:  # eager JAX compiles each operation once a process, so keep it in one
+            item.add_marker(pytest.mark.xdist_group("jax"))
     unwanted = set()
     if config.getoption("--without-tensorflow"):
         unwanted |= {"tensorflow", "keras_reference"}

@@ -13,7 +13,7 @@ nox.options.sessions = ["lint", "types", "tests", "conformance", "demo"]
 
 def pytest(session, *arguments, **environment):
     # One thread a worker, or the frameworks' thread pools fight over the cores.
-    command = [python(), "-m", "pytest", "-q", "-n", "auto", "--maxprocesses", "4", "--dist", "worksteal"]
+    command = [python(), "-m", "pytest", "-q", "-n", "auto", "--maxprocesses", "4", "--dist", "loadgroup"]
     session.run(*command, *arguments, *session.posargs, env={"OMP_NUM_THREADS": "1", **environment})
 
 
@@ -40,7 +40,8 @@ def conformance(session):
     # Ranks and dtypes take the same path on every Keras backend, so the others repeat one rank.
     once = "not (test_core or test_dtypes or rank1 or rank2 or rank4)"
     for backend in sorted({"jax", "torch"} - {first}):
-        pytest(session, "conformance/test_keras.py", "-k", once, KERAS_BACKEND=backend)
+        files = "conformance/test_keras.py", "conformance/test_keras_models.py"
+        pytest(session, *files, "-k", once, KERAS_BACKEND=backend)
 
 
 @nox.session

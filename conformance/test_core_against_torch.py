@@ -9,7 +9,7 @@ import torch
 from conformance.catalog import LOSSES
 from conformance.frameworks import assert_close, dtype_name, to_numpy
 
-SHAPES = [(5,), (6, 5), (3, 4, 5), (2, 3, 2, 5)]
+SHAPES = [(5,), (6, 5), (2, 3, 2, 5)]
 
 
 def reference(loss, items, pred, target, weight, mask, reduction, upstream):

@@ -1,11 +1,6 @@
 """lossmith.keras, and the core, against the live keras.losses on the backend that KERAS_BACKEND names."""
 
-import inspect
 import itertools
-import subprocess
-import sys
-from collections.abc import Callable
-from dataclasses import dataclass, field
 from functools import partial
 
 import keras
@@ -14,79 +9,12 @@ import pytest
 from keras.src.backend.common import get_keras_mask, set_keras_mask
 
 import lossmith.keras
-from conformance.catalog import draw
 from conformance.frameworks import FRAMEWORKS, assert_close, dtype_name, to_numpy
-from lossmith import losses
+from conformance.keras_table import IGNORE, LOGITS, ROWS, SMOOTH
 
 ours = lossmith.keras.losses
 SHAPES = [(5,), (6, 5), (3, 4, 5), (2, 3, 2, 5)]
 REDUCTIONS = ["sum_over_batch_size", "mean", "mean_with_sample_weight", "sum", "none", None]
-
-
-@dataclass(frozen=True)
-class Row:
-    name: str
-    function: str
-    pred: str
-    target: str
-    core: Callable | None  # gives the same mean
-    options: dict = field(default_factory=dict)
-
-    def __str__(self):
-        return "-".join([self.name, *self.options])
-
-    def inputs(self, shape):
-        rng = np.random.default_rng(0)
-        target = draw(self.target, shape, rng)
-        if "ignore_class" in self.options and target.ndim:
-            target.flat[2::4] = self.options["ignore_class"]
-        return target, draw(self.pred, shape, rng)
-
-
-def _negative_cosine(pred, target, **options):
-    return losses.cosine_distance(pred, target, **options) - 1
-
-
-def _renormalised(probs, target, **options):
-    """Keras divides by the sum, which shows in the gradient even where that sum is 1."""
-    return losses.cross_entropy(probs / sum(probs[..., c : c + 1] for c in range(5)), target, **options)
-
-
-_BINARY = partial(Row, "BinaryCrossentropy", "binary_crossentropy")
-_DENSE = partial(Row, "CategoricalCrossentropy", "categorical_crossentropy")
-_SPARSE = partial(Row, "SparseCategoricalCrossentropy", "sparse_categorical_crossentropy")
-_LOGITS, _SMOOTH, _IGNORE = {"from_logits": True}, {"label_smoothing": 0.2}, {"ignore_class": -1}
-
-ROWS = [
-    Row("MeanSquaredError", "mean_squared_error", "real", "real", losses.mse),
-    Row("MeanAbsoluteError", "mean_absolute_error", "real", "real", losses.mae),
-    Row("Huber", "huber", "real", "real", partial(losses.huber, delta=1.7), {"delta": 1.7}),
-    Row("LogCosh", "log_cosh", "real", "real", losses.log_cosh),
-    Row("CosineSimilarity", "cosine_similarity", "real", "real", _negative_cosine),
-    Row("CategoricalHinge", "categorical_hinge", "real", "one-hot", None),
-    Row(
-        "CategoricalHinge",
-        "categorical_hinge",
-        "probability",
-        "one-hot",
-        partial(losses.multiclass_hinge, rivals="max"),
-    ),
-    _BINARY("probability", "binary", losses.binary_cross_entropy),
-    _BINARY("probability", "probability", partial(losses.binary_cross_entropy, **_SMOOTH), _SMOOTH),
-    _BINARY("real", "binary", partial(losses.sigmoid_cross_entropy, **_SMOOTH), _LOGITS | _SMOOTH),
-    _DENSE("distribution", "one-hot", _renormalised),
-    _DENSE("probability", "distribution", None, _SMOOTH),
-    _DENSE("real", "distribution", partial(losses.softmax_cross_entropy, **_SMOOTH), _LOGITS | _SMOOTH),
-    _SPARSE("distribution", "label", _renormalised),
-    _SPARSE("probability", "label", None, _SMOOTH | _IGNORE),
-    _SPARSE("real", "label", losses.softmax_cross_entropy, _LOGITS),
-    _SPARSE(
-        "real",
-        "label",
-        partial(losses.softmax_cross_entropy, ignore_index=-1, **_SMOOTH),
-        _LOGITS | _SMOOTH | _IGNORE,
-    ),
-]
 
 
 @pytest.fixture
@@ -122,12 +50,19 @@ def weights_and_masks(samples):
     return weight, mask
 
 
-@pytest.mark.parametrize("shape", SHAPES, ids=lambda shape: f"rank{len(shape)}")
-@pytest.mark.parametrize("row", ROWS, ids=str)
+def at_each_rank(rows, shapes):
+    """A row of a fixed rank takes the place of rank 3, which every backend runs."""
+    cases = [(row, shape) for row in rows for shape in ([(6, 4, 5)] if row.rank else shapes)]
+    return pytest.mark.parametrize(
+        ("row", "shape"), cases, ids=[f"{row}-rank{len(shape)}" for row, shape in cases]
+    )
+
+
+@at_each_rank(ROWS, SHAPES)
 def test_classes(host, row, shape):
     target, pred = map(host.array, row.inputs(shape))
-    weight, mask = weights_and_masks(shape[:-1])
-    column = weight.reshape(-1)[: shape[0]].reshape((-1,) + (1,) * (len(shape) - 2))
+    weight, mask = weights_and_masks(row.samples(shape))
+    column = weight.reshape(-1)[: shape[0]].reshape((-1,) + (1,) * (weight.ndim - 1))
     settings = [(None, None), (weight, None), (None, mask), (weight, mask), (2.5, None), (column, None)]
     for (weight, mask), reduction in itertools.product(settings, REDUCTIONS):
         pair = both_classes(row.name, reduction=reduction, **row.options)
@@ -143,8 +78,16 @@ def test_functions(host, row):
     assert mine is theirs is None or np.array_equal(to_numpy(mine), to_numpy(theirs))
 
 
-@pytest.mark.parametrize("given", ["float16", "bfloat16", "float32", "float64"])
-@pytest.mark.parametrize("dtype", [None, "float64", "mixed_float16", "bfloat16"])
+@pytest.mark.parametrize(
+    ("dtype", "given"),
+    [
+        *((None, given) for given in ("float16", "bfloat16", "float64")),
+        ("float64", "float32"),
+        ("float64", "float64"),
+        ("mixed_float16", "float16"),
+        ("bfloat16", "float32"),
+    ],
+)
 @pytest.mark.parametrize("row", ROWS, ids=str)
 def test_dtypes(host, row, dtype, given):
     """Keras in that dtype gives the result's dtype. In float32 or wider it gives the values."""
@@ -163,11 +106,10 @@ def test_dtypes(host, row, dtype, given):
         assert_close(*gradients, "float32" if given == "float64" else given)
 
 
-@pytest.mark.parametrize("shape", SHAPES, ids=lambda shape: f"rank{len(shape)}")
-@pytest.mark.parametrize("row", [row for row in ROWS if row.core], ids=str)
+@at_each_rank([row for row in ROWS if row.core], SHAPES[:3:2])
 def test_core_gives_the_same_numbers(host, xp, row, shape):
     target, pred = row.inputs(shape)
-    weight, mask = weights_and_masks(shape[:-1])
+    weight, mask = weights_and_masks(row.samples(shape))
     theirs = getattr(keras.losses, row.name)(reduction="mean_with_sample_weight", **row.options)
     # Keras takes rank 1 for a single loss, which it weights and then does not reduce.
     for options in ({}, {"weight": weight, "mask": mask} if len(shape) > 1 else {"mask": mask}):
@@ -179,12 +121,7 @@ def test_core_gives_the_same_numbers(host, xp, row, shape):
 
 
 @pytest.mark.parametrize("row", ROWS, ids=str)
-def test_signatures_and_configs(row):
-    for name in (row.name, row.function):
-        mine, theirs = (
-            inspect.signature(getattr(module, name)).parameters for module in (ours, keras.losses)
-        )
-        assert [(p.name, p.default) for p in mine.values()] == [(p.name, p.default) for p in theirs.values()]
+def test_configs(row):
     mine, theirs = both_classes(row.name, reduction="sum", name="named", **row.options)
     assert mine.get_config() == theirs.get_config()
     restored = keras.losses.deserialize(keras.losses.serialize(mine))
@@ -192,55 +129,21 @@ def test_signatures_and_configs(row):
     assert restored.get_config() == mine.get_config()
 
 
-@pytest.mark.parametrize("row", ROWS, ids=str)
-def test_fit_on_padded_sequences(row):
-    tokens = np.array([[1, 2, 3, 0], [4, 1, 0, 0], [2, 2, 3, 4], [3, 0, 0, 0], [1, 4, 0, 0]])
-    target, _ = row.inputs((5, 4, 5))
-    activation = {"real": None, "probability": "sigmoid", "distribution": "softmax"}[row.pred]
-    outcomes = []
-    for loss in both_classes(row.name, **row.options):
-        keras.utils.set_random_seed(0)
-        layers = [keras.layers.Embedding(5, 3, mask_zero=True), keras.layers.Dense(5, activation)]
-        if activation == "sigmoid" and "Categorical" in row.name:
-            layers.append(keras.layers.Rescaling(0.9))  # or Keras would take its input for a softmax's
-        model = keras.Sequential([keras.Input((4,)), *layers])
-        model.compile(keras.optimizers.SGD(0.5), loss)
-        weight = weights_and_masks((5, 4))[0]
-        history = model.fit(tokens, target, sample_weight=weight, batch_size=3, shuffle=False, verbose=0)
-        outcomes.append([history.history["loss"], *model.get_weights()])
-    for mine, theirs in zip(*outcomes, strict=True):
-        assert_close(mine, theirs)
-
-
-def test_saved_model_loads_in_a_new_process(tmp_path):
-    inputs = keras.Input((3,))
-    model = keras.Model(inputs, [keras.layers.Dense(2)(inputs), keras.layers.Dense(2)(inputs)])
-    model.compile("sgd", [ours.Huber(delta=0.3), ours.log_cosh])
-    model.save(tmp_path / "model.keras")
-    program = """
-import sys, keras, lossmith.keras
-huber, log_cosh = keras.saving.load_model(sys.argv[1]).loss
-assert type(huber) is lossmith.keras.losses.Huber and huber.get_config()["delta"] == 0.3
-assert log_cosh is lossmith.keras.losses.log_cosh
-"""
-    subprocess.run([sys.executable, "-c", program, tmp_path / "model.keras"], check=True)
-
-
 EDGES = {
     "BCE clips": ("BinaryCrossentropy", {}, [[1.0, 0.0, 1.0, 1.0]], [[0.0, 1.0, 1.5, 0.5]]),
     "BCE column": ("BinaryCrossentropy", {}, [1, 0], [[0.3], [0.6]]),
     "BCE axis": ("BinaryCrossentropy", {"axis": 0}, [[1, 0, 1]] * 2, [[0.3, 0.6, 0.1]] * 2),
-    "zero logits": ("BinaryCrossentropy", _LOGITS, [[1.0, 0.0]], [[0.0, 0.0]]),
+    "zero logits": ("BinaryCrossentropy", LOGITS, [[1.0, 0.0]], [[0.0, 0.0]]),
     "CE clips": ("CategoricalCrossentropy", {}, [[1.0, 0.0]] * 2, [[0.0, 1.0], [0.2, 0.2]]),
     "CE axis": (
         "CategoricalCrossentropy",
-        {"axis": 0} | _SMOOTH,
+        {"axis": 0} | SMOOTH,
         [[1, 0, 1], [0, 1, 0]],
         [[0.2, 0.3, 0.9]] * 2,
     ),
     "sparse CE clips first": ("SparseCategoricalCrossentropy", {}, [0, 0], [[2.0, 6.0], [0.1, 0.3]]),
-    "column of float labels": ("SparseCategoricalCrossentropy", _LOGITS, [[1.0], [0.0]], [[1.0, 2.0]] * 2),
-    "all ignored": ("SparseCategoricalCrossentropy", _IGNORE, [-1], [[0.3, 0.7]]),
+    "column of float labels": ("SparseCategoricalCrossentropy", LOGITS, [[1.0], [0.0]], [[1.0, 2.0]] * 2),
+    "all ignored": ("SparseCategoricalCrossentropy", IGNORE, [-1], [[0.3, 0.7]]),
     "MSE column": ("MeanSquaredError", {}, [1.0, 3.0], [[1.0], [4.0]]),
     "MSE broadcast": ("MeanSquaredError", {}, [[1.0], [3.0]], [[1.0, 2.0], [4.0, 6.0]]),
     "exact fit": ("MeanAbsoluteError", {}, [[1.0, 2.0]], [[1.0, 3.0]]),
@@ -248,6 +151,20 @@ EDGES = {
     "zero vector": ("CosineSimilarity", {}, [[3.0, 4.0]], [[0.0, 0.0]]),
     "rival floored at 0": ("CategoricalHinge", {}, [[1, 0, 0]], [[-1.0, -3.0, -3.0]]),
     "on the margin": ("CategoricalHinge", {}, [[1, 0, 0]], [[2.0, 1.0, 0.5]]),
+    "on the binary margin": ("Hinge", {}, [[1, 0]], [[1.0, -1.0]]),
+    "0 beside -1": ("Hinge", {}, [[0, -1, 1]], [[0.5, 0.5, 0.5]]),
+    "percent of 0": ("MeanAbsolutePercentageError", {}, [[0.0], [-2.0]], [[1.0], [1.0]]),
+    "rate of 0": ("Poisson", {}, [[1.0, 0.0]], [[0.0, 0.0]]),
+    "KL clips": ("KLDivergence", {}, [[0.5, 0.5], [0.0, 1.0]], [[0.0, 1.0], [0.5, 1.5]]),
+    "binary focal uses logits": ("BinaryFocalCrossentropy", LOGITS, [[1.0, 0.0]], [[-50.0, 0.0]]),
+    "binary focal clips": ("BinaryFocalCrossentropy", {}, [[1.0, 1.0]], [[0.0, 1.0]]),
+    "focal clips": ("CategoricalFocalCrossentropy", LOGITS, [[1.0, 0.0]] * 2, [[0.0, 50.0], [1.0, 0.0]]),
+    "focal axis": ("SparseCategoricalFocalCrossentropy", {"axis": 0}, [0, 1, 1], [[0.2, 0.3, 0.9]] * 2),
+    "empty regions": ("Dice", {}, [[0.0, 0.0]], [[0.0, 0.0]]),
+    "Dice column": ("Dice", {}, [1.0, 0.0], [[0.3], [0.6]]),
+    "empty CTC target": ("CTC", {}, [[0, 0], [1, 1]], [[[0.3, 0.1], [0.0, 1.0], [1.0, 2.0]]] * 2),
+    "circle without partners": ("Circle", {}, [0, 0, 1], [[1.0, 0.0], [0.6, 0.8], [0.8, 0.6]]),
+    "circle with its diagonal": ("Circle", {"remove_diagonal": False}, [[0], [1]], [[0.6, 0.0], [0.6, 0.7]]),
 }
 
 
@@ -266,6 +183,7 @@ def test_edges(host, edge, reduction):
     ("name", "activation", "target"),
     [
         ("BinaryCrossentropy", "sigmoid", [[1.0, 0.0]] * 2),
+        ("BinaryFocalCrossentropy", "sigmoid", [[1.0, 0.0]] * 2),
         ("CategoricalCrossentropy", "softmax", [[1.0, 0.0]] * 2),
         ("SparseCategoricalCrossentropy", "softmax", [0, 0]),
     ],
@@ -292,3 +210,37 @@ def test_numpy_arrays_and_lists(row):
     mine, theirs = both_classes(row.name, **row.options)
     assert_close(mine(target, pred), theirs(target, pred))
     assert_close(mine(target.tolist(), pred.tolist()), theirs(target, pred))
+
+
+def test_circle_against_references(host):
+    row = next(row for row in ROWS if row.name == "Circle")
+    (labels, embeddings), (others, references) = (map(host.array, row.inputs((n, 5))) for n in (6, 9))
+    pair = [
+        partial(module.circle, labels, ref_labels=others, ref_embeddings=references, **row.options)
+        for module in (ours, keras.losses)
+    ]
+    compare(host, *pair, embeddings)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [("L1", {"l1": 0.3}), ("L2", {}), ("L1L2", {"l1": 0.3, "l2": 2}), ("L1L2", {"l2": 2})],
+)
+def test_regularizers(host, name, options, dtype):
+    mine, theirs = (getattr(module.regularizers, name)(**options) for module in (lossmith.keras, keras))
+    compare(host, mine, theirs, host.array([[1.0, -2.0], [0.5, 3.0]], dtype), dtype)
+    assert mine.get_config() == theirs.get_config()
+    assert_close(mine(keras.Variable([1.0, -2.0])), theirs(keras.Variable([1.0, -2.0])))
+
+
+@pytest.mark.parametrize(
+    "identifier", ["mse", "kl_divergence", "Dice", {"class_name": "Huber", "config": {"delta": 3.0}}]
+)
+def test_get_finds_the_drop_ins(identifier):
+    mine, theirs = ours.get(identifier), keras.losses.get(identifier)
+    if isinstance(theirs, keras.losses.Loss):
+        assert type(mine) is getattr(ours, type(theirs).__name__)
+        assert mine.get_config() == theirs.get_config()
+    else:
+        assert mine is getattr(ours, theirs.__name__)

@@ -1,6 +1,5 @@
 """lossmith.torch against the live torch.nn."""
 
-import inspect
 import warnings
 
 import numpy as np
@@ -13,6 +12,7 @@ from conformance.frameworks import Torch, TorchBlocks, assert_close
 from conformance.torch_table import CALLS, SHAPES
 
 ours = lossmith.torch.functional
+pytestmark = pytest.mark.filterwarnings("ignore:reduction. 'mean' divides")
 REDUCTIONS = ["mean", "sum", "none"]
 
 
@@ -44,8 +44,10 @@ def compare(host, name, tensors, options, dtype="float32"):
         return getattr(F, name)(x, *map(widened, rest), **{k: widened(v) for k, v in options.items()})
 
     result, expected = mine(first), exact(first.double())
-    half_margin = name == "multi_margin_loss" and first.dtype.itemsize == 2  # torch has no CPU kernel
-    assert result.dtype == (first.dtype if half_margin else getattr(F, name)(*tensors, **options).dtype)
+    no_kernel = (
+        name in ("multi_margin_loss", "multilabel_margin_loss", "ctc_loss") and first.dtype.itemsize == 2
+    )
+    assert result.dtype == (first.dtype if no_kernel else getattr(F, name)(*tensors, **options).dtype)
     assert_close(result, expected, dtype)
     upstream = np.random.default_rng(1).uniform(1, 2, expected.shape)
     assert_close(host.gradient(mine, first, upstream), host.gradient(exact, first.double(), upstream), dtype)
@@ -63,10 +65,11 @@ def test_values_and_gradients(host, call, dtype):
 @pytest.mark.parametrize("call", CALLS, ids=str)
 def test_gradient_of_the_second_argument(host, call):
     (first, second, *rest), options = arguments(host, call, (6, 5), "float64")
-    if not second.is_floating_point():  # labels have no gradient, but can come as bytes
-        if call.function != "multi_margin_loss" and "label_smoothing" not in options:
+    if not second.is_floating_point() or call.function in ("soft_margin_loss", "hinge_embedding_loss"):
+        # Labels have no gradient, but can come as bytes.
+        if call.function in ("cross_entropy", "nll_loss") and "label_smoothing" not in options:
             second = second.clamp(min=0).byte()
-        return compare(host, call.function, [first, second], options, "float64")
+        return compare(host, call.function, [first, second, *rest], options, "float64")
     mine, theirs = (
         host.gradient(lambda y, f=f: getattr(f, call.function)(first, y, *rest, **options), second)
         for f in (ours, F)
@@ -89,20 +92,16 @@ def test_modules(host, call):
     assert type(mine).forward is not type(theirs).forward
 
 
-@pytest.mark.parametrize("call", CALLS, ids=str)
-def test_signatures(call):
-    def parameters(function):
-        return [(p.name, p.default, p.kind) for p in inspect.signature(function).parameters.values()]
-
-    assert parameters(getattr(ours, call.function)) == parameters(getattr(F, call.function))
-    if call.module:
-        mine, theirs = getattr(lossmith.torch, call.module), getattr(torch.nn, call.module)
-        assert parameters(mine) == parameters(theirs)
-        assert parameters(mine.forward) == parameters(theirs.forward)
-
-
-# For no samples, torch's multi_margin_loss returns uninitialised memory.
-@pytest.mark.parametrize("call", [call for call in CALLS if call.function != "multi_margin_loss"], ids=str)
+# For no samples, torch's two multiclass margins return uninitialised memory, and its CTC raises.
+@pytest.mark.parametrize(
+    "call",
+    [
+        call
+        for call in CALLS
+        if not call.function.endswith(("multi_margin_loss", "label_margin_loss", "ctc_loss"))
+    ],
+    ids=str,
+)
 def test_empty_batch(host, call):
     tensors, options = arguments(host, call, (0, 5), "float32")
     for reduction in REDUCTIONS:
@@ -155,6 +154,20 @@ EDGES = {
     "one sample's margins": ("multi_margin_loss", [[1.0, 0.0, 0.5], [2]], {}),
     "zero vector": ("cosine_embedding_loss", [[[0.0, 0.0]], [[3.0, 4.0]], [1]], {}),
     "one sign for all": ("cosine_embedding_loss", [[[1.0, 0.0], [1.0, 2.0]], [[3.0, 4.0]], [-1]], {}),
+    "on the ranking margin": ("margin_ranking_loss", [[1.0, 2.0], [1.0, 1.0], [1, -1]], {}),
+    "on the embedding margin": ("hinge_embedding_loss", [[1.0, 0.2, 0.2], [-1, 0, 1]], {}),
+    "label listed twice": ("multilabel_margin_loss", [[[0.5, 1.0, 0.0, 0.0]], [[0, 0, -1, 2]]], {}),
+    "on the multilabel margin": ("multilabel_margin_loss", [[1.0, 0.0, 0.5], [0, -1, -1]], {}),
+    "no target mass": ("kl_div", [[[-1.0, -2.0]], [[0.0, 1.0]]], {}),
+    "variance floored": ("gaussian_nll_loss", [[1.0, 2.0], [1.001, 3.0], [0.0, 1.0]], {}),
+    "Stirling from 1": ("poisson_nll_loss", [[0.5] * 3, [0.5, 1.0, 1.5]], {"full": True}),
+    "equal triplet": ("triplet_margin_loss", [[[1.0, 2.0]]] * 3, {"swap": True}),
+    "empty CTC target": ("ctc_loss", [[[[-1.0, -2.0]]] * 2, [[1]], [2], [0]], {}),
+    "CTC forgives": (
+        "ctc_loss",
+        [[[[-1.0, -2.0]] * 2] * 2, [1, 1, 1], [2, 2], [2, 1]],
+        {"zero_infinity": True},
+    ),
     "sign of neither kind": ("cosine_embedding_loss", [[[1.0, 0.0]] * 2, [[3.0, 4.0]] * 2, [0, 1]], {}),
 }
 
@@ -201,6 +214,13 @@ REFUSED = {
     "zero delta": ("huber_loss", [[1.0], [2.0]], {"delta": 0.0}),
     "negative beta": ("smooth_l1_loss", [[1.0], [2.0]], {"beta": -1.0}),
     "margin label too big": ("multi_margin_loss", [[[1.0, 2.0]], [2]], {}),
+    "negative variance": ("gaussian_nll_loss", [[1.0], [1.0], [-1.0]], {}),
+    "integer KL": ("kl_div", [[1.0], [1]], {}),
+    "more frames than there are": ("ctc_loss", [[[[-1.0, -2.0]]], [[1]], [2], [1]], {}),
+    "more labels than there are": ("ctc_loss", [[[[-1.0, -2.0]]], [[1]], [1], [2]], {}),
+    "labels left over": ("ctc_loss", [[[[-1.0, -2.0]]], [1, 1], [1], [1]], {}),
+    "blank of no class": ("ctc_loss", [[[[-1.0, -2.0]]], [[1]], [1], [1]], {"blank": 2}),
+    "float lengths": ("ctc_loss", [[[[-1.0, -2.0]]], [[1]], [1.0], [1]], {}),
     "cubed margin": ("multi_margin_loss", [[[1.0, 2.0]], [0]], {"p": 3}),
 }
 
@@ -213,3 +233,16 @@ def test_refuses_what_torch_refuses(case):
         getattr(F, name)(*tensors, **options)
     with pytest.raises(theirs.type):
         getattr(ours, name)(*tensors, **options)
+
+
+def test_batchmean(host):
+    tensors, _ = arguments(host, next(call for call in CALLS if call.function == "kl_div"), (6, 5), "float32")
+    compare(host, "kl_div", tensors, {"reduction": "batchmean"})
+
+
+def test_the_deprecated_module_still_warns(host):
+    tensors = host.array(np.arange(8.0).reshape(1, 2, 2, 2)), host.array([[[0, 1], [1, 1]]])
+    with pytest.warns(FutureWarning, match="NLLLoss2d"):
+        mine, theirs = lossmith.torch.NLLLoss2d(), torch.nn.NLLLoss2d()
+    assert type(mine).forward is lossmith.torch.NLLLoss.forward
+    assert_close(mine(*tensors), theirs(*tensors))

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 
 from conformance.catalog import class_weights, draw
 
@@ -53,6 +54,33 @@ def _pairs(**options):
     return make
 
 
+def _drawn(*kinds, **options):
+    return lambda shape, rng: ([draw(kind, shape, rng) for kind in kinds], options)
+
+
+def _label_lists(shape, rng):
+    return (draw("real", shape, rng), rng.integers(-1, shape[-1], shape)), {}
+
+
+def _sequences(joined):
+    def make(shape, rng):
+        samples, classes = shape
+        lengths, labels = np.arange(samples) % 3, rng.integers(1, classes, (samples, 3))
+        labels = labels[np.arange(3) < lengths[:, None]] if joined else labels
+        return (draw("log-probability", (4, *shape), rng), labels, 4 - np.arange(samples) % 2, lengths), {}
+
+    return make
+
+
+def _layer(target, **options):
+    def make(shape, rng):
+        (hidden, truth), weights = _classwise(target, weighted=True)(shape, rng)
+        arrays = {"linear_bias": draw("real", (5,), rng)} | weights
+        return (hidden, draw("real", (5, 5), rng) / 4, truth), options | arrays
+
+    return make
+
+
 _LOGITS = "binary_cross_entropy_with_logits", "BCEWithLogitsLoss"
 _BINARY = "binary_cross_entropy", "BCELoss"
 _SOFTMAX = "cross_entropy", "CrossEntropyLoss"
@@ -83,4 +111,41 @@ CALLS = [
     Call("cosine_embedding_loss", "CosineEmbeddingLoss", "", _pairs(margin=-0.2), (1, 2)),
     Call("multi_margin_loss", "MultiMarginLoss", "", _classwise("label"), (1, 2)),
     Call("multi_margin_loss", "MultiMarginLoss", "all", _classwise("label", True, p=2, margin=0.6), (1, 2)),
+    Call("multilabel_margin_loss", "MultiLabelMarginLoss", "", _label_lists, (1, 2)),
+    Call(
+        "multilabel_soft_margin_loss",
+        "MultiLabelSoftMarginLoss",
+        "",
+        _elementwise("real", "binary", "trailing weight"),
+    ),
+    Call("soft_margin_loss", "SoftMarginLoss", "", _drawn("real", "sign")),
+    Call("hinge_embedding_loss", "HingeEmbeddingLoss", "", _drawn("real", "sign", margin=0.7)),
+    Call("margin_ranking_loss", "MarginRankingLoss", "", _drawn("real", "real", "sign", margin=0.7)),
+    Call("triplet_margin_loss", "TripletMarginLoss", "", _drawn("real", "real", "real", p=3, swap=True)),
+    Call(
+        "triplet_margin_with_distance_loss",
+        "TripletMarginWithDistanceLoss",
+        "",
+        _drawn("real", "real", "real", margin=2.0),
+    ),
+    Call("kl_div", "KLDivLoss", "", _drawn("log-probability", "distribution")),
+    Call("kl_div", "KLDivLoss", "logs", _drawn("log-probability", "log-probability", log_target=True)),
+    Call("poisson_nll_loss", "PoissonNLLLoss", "", _drawn("log-rate", "count")),
+    Call(
+        "poisson_nll_loss",
+        "PoissonNLLLoss",
+        "rate-full",
+        _drawn("positive", "positive", log_input=False, full=True),
+    ),
+    Call("gaussian_nll_loss", "GaussianNLLLoss", "", _drawn("real", "real", "positive", full=True)),
+    Call("ctc_loss", "CTCLoss", "", _sequences(joined=False), (2,)),
+    Call("ctc_loss", "CTCLoss", "joined", _sequences(joined=True), (2,)),
 ]
+
+if hasattr(torch.nn, "LinearCrossEntropyLoss"):  # torch 2.11 lacks it
+    CALLS += [
+        Call("linear_cross_entropy", None, "", _layer("label"), (1, 2)),
+        Call(
+            "linear_cross_entropy", None, "soft-smoothed", _layer("distribution", label_smoothing=0.2), (1, 2)
+        ),
+    ]

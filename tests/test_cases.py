@@ -38,7 +38,10 @@ VALUES = [
     case("cosine_f16", cosine, [[300.0, 400.0]], [[400.0, 300.0]], 0.96, dtype="float16"),
     case("cosine_zero_vector", cosine, [[0.0, 0.0]], [[3.0, 4.0]], 0, [[0, 0]]),
     case("logcosh_large", losses.log_cosh, [[100.0]], [[0.0]], 100 - log(2)),
-    case("soft_margin_large", sigmoid_ce, [-100.0], [1.0], 100, [-1]),
+    case("soft_margin_large", losses.soft_margin, [-100.0], [1.0], 100, [-1]),
+    case("ctc_no_alignment", losses.ctc, [[0.0, 1.0], [1.0, 0.0]], [1, 1], inf, [[0, 0], [0, 0]]),
+    case("kl_default_reduction", losses.kl_divergence, np.log([[0.25, 0.25, 0.5]]), [[0.5, 0.25, 0.25]],
+         0.17328679513998632),
     case("ce_all_ignored", softmax_ce, [[1.0, 2.0, 0.0], [0.0, 0.5, 1.0]], [-100, -100], 0, [[0] * 3] * 2,
          ignore_index=-100),
     case("mse_masked_nan_target", losses.mse, [[3.0], [5.0]], [[1.0], [nan]], 4, [[4], [0]], mask=[1, 0],
@@ -231,3 +234,9 @@ def test_mcc_large(xp):
     assert_close(metrics.mcc(pred, target), 0.8465909090909091)
     if xp.compiles:
         assert_close(xp.compile(metrics.mcc)(pred, target), 0.8465909090909091)
+
+
+def test_ctc_confident(xp):
+    loss = float(losses.ctc(xp.array([[0.0, 18.0], [0.0, 18.0]]), [1]))
+    assert loss >= 0
+    assert abs(loss - 2.319522759591e-16) <= 1e-7

@@ -9,7 +9,7 @@ from torch.utils.checkpoint import checkpoint
 from conformance.frameworks import Torch, assert_close
 from lossmith import losses
 from lossmith._backends.blocks import partition
-from lossmith.losses._entry import vectorwise
+from lossmith.custom import vectorwise
 
 gradient = Torch().gradient
 
@@ -118,7 +118,7 @@ def test_another_default_device_is_not_followed(logits, labels):
 
 def test_a_formula_without_a_stated_derivative(logits):
     def dot(xp, pred, target):
-        return xp.sum(xp.square(pred) * target, axis=1, keepdims=True), None
+        return xp.sum(xp.square(pred) * target, axis=1)
 
     target, mask = torch.rand_like(logits), torch.arange(1201) % 3 > 0
     result = gradient(lambda x: vectorwise(x, target, 1, mask=mask).reduce(dot), logits)

@@ -9,7 +9,7 @@ import pytest
 import torch
 from torch.autograd import forward_ad
 
-from conformance.catalog import LOSSES, METRICS, draw
+from conformance.catalog import LOSSES, METRICS, ONE_OF_EACH, draw
 from conformance.frameworks import Jax, TensorFlow, Torch, TorchBlocks, assert_close
 from lossmith import losses, penalties
 
@@ -68,6 +68,11 @@ COUNTING = [
 differentiable = pytest.mark.parametrize("subject", DIFFERENTIABLE, ids=str)
 everything = pytest.mark.parametrize("subject", DIFFERENTIABLE + COUNTING, ids=str)
 
+# Compiling takes seconds, so it gets each function once, in the form with the most options.
+_OTHER_FORMS = {str(row) for row in LOSSES} - {str(row) for row in ONE_OF_EACH}
+COMPILED = [subject for subject in DIFFERENTIABLE + COUNTING if subject.name not in _OTHER_FORMS]
+each_function = pytest.mark.parametrize("subject", COMPILED, ids=str)
+
 
 def of_first(function, arrays):
     return lambda x: function(x, *arrays[1:])
@@ -80,23 +85,34 @@ def assert_same_under(xp, subject, transformed, samples=6):
         assert_close(*(xp.gradient(of_first(f, arrays), arrays[0]) for f in (transformed, subject.function)))
 
 
-@everything
+@each_function
 def test_compiled_whole(traced, subject):
     """torch.compile(fullgraph=True), jax.jit, and tf.function with XLA."""
     assert_same_under(traced, subject, traced.compile(subject.function))
 
 
-@everything
+@each_function
 def test_torch_dynamic_shapes(device, subject):
     torch.compiler.reset()
-    compiled = torch.compile(subject.function, fullgraph=True, dynamic=True, backend="aot_eager")
+    compiled = torch.compile(subject.function, fullgraph=True, dynamic=True, backend="eager")
     assert_same_under(Torch(device), subject, compiled)
     with torch.compiler.set_stance("fail_on_recompile"):
         assert_same_under(Torch(device), subject, compiled, samples=9)
 
 
 def test_torch_inductor(device):
-    xp, subjects = Torch(device), DIFFERENTIABLE + COUNTING
+    """Inductor builds C++ for each function, so it gets those that use a primitive or a trick of their own."""
+    chosen = (
+        "ignore_index",
+        "sigmoid_cross",
+        "cosine_distance",
+        "rmse",
+        "ctc",
+        "sparsemax",
+        "ntxent",
+        "mcc-multiclass",
+    )
+    xp, subjects = Torch(device), [subject for subject in COMPILED if subject.name.startswith(chosen)]
 
     def run(inputs):
         return [subject.function(*arrays) for subject, arrays in zip(subjects, inputs, strict=True)]
@@ -104,7 +120,7 @@ def test_torch_inductor(device):
     outcomes = []
     for function in (xp.compile(run, backend="inductor"), run):
         inputs = [subject.arrays(xp) for subject in subjects]
-        preds = [arrays[0].requires_grad_() for arrays in inputs[: len(DIFFERENTIABLE)]]
+        preds = [arrays[0].requires_grad_() for arrays in inputs[:-1]]  # the last is the metric
         values = function(inputs)
         outcomes.append([*values, *torch.autograd.grad(values[: len(preds)], preds)])
     for compiled, eager in zip(*outcomes, strict=True):
@@ -150,9 +166,9 @@ def test_torch_func_and_autocast(device, monkeypatch, subject):
     with forward_ad.dual_level():
         tangent = forward_ad.unpack_dual(function(forward_ad.make_dual(pred, gradient))).tangent
     assert_close(tangent, gradient.square().sum())
-    with torch.autocast(device, torch.bfloat16):
-        assert_close(function(pred), value)
-        assert_close(xp.gradient(function, pred), gradient)
+    function = torch.autocast(device, torch.bfloat16)(function)
+    assert_close(function(pred), value)
+    assert_close(xp.gradient(function, pred), gradient)
 
 
 @everything
@@ -175,7 +191,7 @@ def test_jax_forward_mode_and_second_order(device, subject):
 
 
 @pytest.mark.tensorflow
-@everything
+@each_function
 @pytest.mark.parametrize("xla", [False, True], ids=["graph", "xla"])
 def test_tensorflow_unknown_dimensions(device, subject, xla):
     import tensorflow as tf
@@ -183,7 +199,7 @@ def test_tensorflow_unknown_dimensions(device, subject, xla):
     xp = TensorFlow(device)
     specs = [tf.TensorSpec([None] * x.ndim, x.dtype) for x in subject.arrays(xp)]
     function = tf.function(subject.function, input_signature=specs, jit_compile=xla)
-    for samples in (6, 9):
+    for samples in (9,) if xla else (6, 9):  # XLA compiles each size anew
         assert_same_under(xp, subject, function, samples)
 
 

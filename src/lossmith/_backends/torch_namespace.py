@@ -79,6 +79,9 @@ class Operations(Backend):
     def cumulative_sum(self, x: Tensor, axis: int = 0) -> Tensor:
         return x.cumsum(axis)
 
+    def unstack(self, x: Tensor, axis: int = 0) -> tuple[Tensor, ...]:
+        return x.unbind(axis)
+
     def count_true(self, x: Tensor) -> Tensor:
         return torch.count_nonzero(x) if is_eager_cpu(x) else x.sum()  # vmap has no rule for the former
 
