@@ -44,7 +44,7 @@ def trained(rows, module):
     before = model.get_weights()
     history = model.fit(TOKENS, targets, sample_weight=weights, shuffle=False, verbose=0).history
     steps = [new - old for new, old in zip(model.get_weights(), before, strict=True)]
-    return list(history.values()), model.get_weights(), steps
+    return [history[f"{name}_loss"] for name in model.output_names], model.get_weights(), steps
 
 
 @pytest.mark.filterwarnings("ignore:Layer 'reshape")

@@ -149,6 +149,8 @@ def medium(device):
         torch.rand(shape, device=device),
     )
     labels, signs, truth = real.argmin(1).roll(1), other[:, 0].sign(), (other > 0).float()
+    sides = other.sign()
+    listed = other.argsort(1).where(torch.arange(1024, device=device) < 8, -1)
     for name, pred, host in [
         ("l1_loss", real, lambda f, x: f.l1_loss(x, other)),
         ("huber_loss", real, lambda f, x: f.huber_loss(x, other)),
@@ -157,8 +159,69 @@ def medium(device):
         ("nll_loss", real, lambda f, x: f.nll_loss(x, labels)),
         ("cosine_embedding_loss", real, lambda f, x: f.cosine_embedding_loss(x, other, signs)),
         ("multi_margin_loss", real, lambda f, x: f.multi_margin_loss(x, labels)),
+        ("multilabel_margin_loss, 8 labels", real, lambda f, x: f.multilabel_margin_loss(x, listed)),
+        ("multilabel_soft_margin_loss", real, lambda f, x: f.multilabel_soft_margin_loss(x, truth)),
+        ("soft_margin_loss", real, lambda f, x: f.soft_margin_loss(x, sides)),
+        ("hinge_embedding_loss", real, lambda f, x: f.hinge_embedding_loss(x, sides)),
+        ("margin_ranking_loss", real, lambda f, x: f.margin_ranking_loss(x, probs, sides)),
+        ("triplet_margin_loss", real, lambda f, x: f.triplet_margin_loss(x, other, sides)),
+        ("kl_div", -probs, lambda f, x: f.kl_div(x, probs, reduction="batchmean")),
+        ("poisson_nll_loss", real, lambda f, x: f.poisson_nll_loss(x, truth)),
+        ("gaussian_nll_loss", real, lambda f, x: f.gaussian_nll_loss(x, other, probs)),
     ]:
         yield _race(f"{name}, 1024x1024", pred, None, host)
+
+
+def ctc(device):
+    for frames, samples, classes, length in [(50, 4, 20, 10), (1000, 16, 32, 100), (200, 16, 5000, 40)]:
+        yield _ctc_race(frames, samples, classes, length, device)
+
+
+def _ctc_race(frames, samples, classes, length, device):
+    labels = torch.randint(1, classes, (samples, length), device=device)
+    lengths = [torch.full((samples,), n, device=device) for n in (frames, length)]
+    return _race(
+        f"CTC, {samples}x{frames} frames, {classes} classes",
+        torch.randn(samples, frames, classes, device=device),
+        lambda x: losses.ctc(x, labels, reduction="sum"),
+        lambda f, x: f.ctc_loss(x.log_softmax(-1).transpose(0, 1), labels, *lengths, reduction="sum"),
+    )
+
+
+def linear(device):
+    """The first row is the target's. The others are shapes and options that nothing was tuned to."""
+    yield _linear_race(4096, 256, 32000, device)
+    yield _linear_race(1531, 768, 50257, device, ", 40% ignored, smoothed", ignored=0.4, label_smoothing=0.1)
+    yield _linear_race(20011, 64, 1009, device)
+    yield _linear_race(64, 32, 10, device)
+
+
+def _linear_race(rows, features, classes, device, note="", ignored=0.0, **options):
+    torch.manual_seed(0)
+    layer = (
+        torch.randn(rows, features, device=device),
+        torch.randn(classes, features, device=device) / features**0.5,
+    )
+    labels = torch.randint(classes, (rows,), device=device)
+    labels[torch.rand(rows, device=device) < ignored] = -100
+
+    def step(loss, **more):
+        def run():
+            hidden, kernel = (x.detach().requires_grad_() for x in layer)
+            value = loss(hidden, kernel, labels, **options, **more)
+            value.backward()
+            return value, hidden.grad, kernel.grad
+
+        return run
+
+    return Race(
+        f"linear CE, {rows}x{features} into {classes}{note}",
+        {
+            "core": step(losses.linear_cross_entropy, ignore_index=-100),
+            "drop-in": step(drop_in.linear_cross_entropy),
+        },
+        {"unfused torch": step(lambda h, k, y, **o: F.cross_entropy(F.linear(h, k), y, **o))},
+    )
 
 
 def catalog(device):

@@ -226,6 +226,10 @@ class Backend:
         """`x` with `value` at each label. May write into `x`, so pass a temporary."""
         return self.where(self.is_label(labels, x, axis), value, x)
 
+    def sort_order(self, x: Array, axis: int) -> Array:
+        """argsort, with ties in any order."""
+        return self.argsort(x, axis=axis)
+
     def segment_sum(self, index: Array, weight: Array | None, size: int) -> Array:
         """For each of `size` bins, how many flat indices name it, or the sum of their weights."""
         order = self.argsort(index)

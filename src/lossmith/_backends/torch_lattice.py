@@ -28,17 +28,14 @@ def _generic(log_probs: Tensor, labels: Tensor, frames: Tensor, lengths: Tensor,
     return loss + (mass - mass.detach())
 
 
-def _time_major(log_probs: Tensor) -> Tensor:
-    return log_probs.clamp(min=IMPOSSIBLE).transpose(0, 1)  # the kernel's gradient is NaN at -inf
-
-
 @torch.library.custom_op("lossmith::ctc", mutates_args=())
 def _forward(
     log_probs: Tensor, labels: Tensor, frames: Tensor, lengths: Tensor, blank: int
 ) -> tuple[Tensor, Tensor]:
-    loss, paths = torch._ctc_loss(_time_major(log_probs), labels, frames, lengths, blank)
+    loss, paths = torch._ctc_loss(log_probs.transpose(0, 1), labels, frames, lengths, blank)
     # The kernel's width follows the longest target, but a trace knows only the padded length.
-    paths = torch.nn.functional.pad(paths, (0, 2 * labels.shape[1] + 1 - paths.shape[2]))
+    if missing := 2 * labels.shape[1] + 1 - paths.shape[2]:
+        paths = torch.nn.functional.pad(paths, (0, missing))
     return loss.masked_fill(loss > -IMPOSSIBLE / 2, math.inf), paths
 
 
@@ -59,7 +56,9 @@ def _gradient(
     paths: Tensor,
     blank: int,
 ) -> Tensor:
-    alignment, logs = (labels, frames, lengths), _time_major(log_probs)
+    alignment, logs = (labels, frames, lengths), log_probs.transpose(0, 1)
+    if not log_probs.amin() > IMPOSSIBLE:  # the kernel's gradient is NaN at -inf
+        logs = logs.clamp(min=IMPOSSIBLE)
     kernel = partial(torch.ops.aten._ctc_loss_backward.Tensor, blank=blank, zero_infinity=True)
     if loss.nan_to_num(posinf=0).max() < _LARGEST_PRECISE_LOSS:
         paths = paths[..., : 2 * int(lengths.max()) + 1].contiguous()

@@ -185,6 +185,14 @@ class BlockOperations(Operations):
     def exp(self, x: Tensor) -> Tensor:
         return (x * _LOG2_E).exp2_()  # torch.exp is slower, and many times so where it underflows
 
+    # NumPy's sorts are vectorised, and several times faster.
+
+    def sort(self, x: Tensor, axis: int = -1) -> Tensor:
+        return torch.from_numpy(np.sort(x.numpy(force=True), axis))
+
+    def sort_order(self, x: Tensor, axis: int) -> Tensor:
+        return torch.from_numpy(np.argsort(x.numpy(force=True), axis))
+
     def softplus_excess(self, x: Tensor) -> Tensor:
         return x.abs().mul_(-_LOG2_E).exp2_().log1p_()
 

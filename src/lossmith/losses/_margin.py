@@ -105,20 +105,21 @@ def multilabel_hinge(
 def paired_hinge(xp: Backend, scores: Array, true: Array, *, axis: int, margin: float) -> Terms:
     """`true` counts how often each label is true. Sorting spares the table of all pairs."""
     # A pair costs the distance from its true score up to its raised wrong one. So each gap between
-    # neighbours in the sorted order costs its width, times the pairs that span it. The sort is stable,
-    # so a pair that is exactly on the margin spans nothing.
-    wrong, none = 1 - xp.step(true), xp.zeros_like(true)
-    points = xp.concat([scores + margin, scores], axis=axis)
-    order = xp.argsort(xp.stop_gradient(points), axis=axis)
-
-    def in_order(*halves: Array) -> Array:
-        return xp.take_along_axis(xp.concat(halves, axis=axis), order, axis=axis)
-
-    true_below = xp.cumulative_sum(in_order(none, true), axis=axis)
-    wrong_above = xp.sum(wrong, axis=axis, keepdims=True) - xp.cumulative_sum(
-        in_order(wrong, none), axis=axis
-    )
+    # neighbours in the sorted order costs its width, times the pairs that span it.
+    wrong = 1 - xp.step(true)
+    points = scores + margin * wrong
+    fixed = xp.stop_gradient(points)
+    # True scores win ties, so that a pair exactly on the margin spans nothing.
+    nudge = float(xp.finfo(scores.dtype).eps) * xp.clip(xp.abs(fixed), 1e-20, 1e30)
+    order = xp.sort_order(fixed + (1 - wrong) * nudge, axis)
+    points, true = (xp.take_along_axis(x, order, axis=axis) for x in (points, true))
+    wrong = 1 - xp.step(true)
+    true_below = xp.cumulative_sum(true, axis=axis)
+    wrong_above = xp.sum(wrong, axis=axis, keepdims=True) - xp.cumulative_sum(wrong, axis=axis)
     lower, upper = ((slice(None),) * axis + (part, ...) for part in (slice(None, -1), slice(1, None)))
-    points, pairs = xp.take_along_axis(points, order, axis=axis), (true_below * wrong_above)[lower]
+    pairs = (true_below * wrong_above)[lower]
     losses = xp.sum(pairs * xp.keep(pairs > 0, points[upper] - points[lower]), axis=axis, keepdims=True)
-    return xp.where(xp.any(xp.isnan(scores), axis=axis, keepdims=True), math.nan, losses), None
+    return (
+        xp.where(xp.isnan(xp.max(fixed, axis=axis, keepdims=True)), math.nan, losses),
+        lambda: xp.put(xp.zeros_like(scores), order, wrong * true_below - true * wrong_above, axis),
+    )
