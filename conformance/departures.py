@@ -1,4 +1,4 @@
-"""Every place where a drop-in answers differently from its host. docs/drop-ins.md prints this table."""
+"""Every place where a drop-in answers differently from its host. The migration pages print this table."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -27,13 +27,18 @@ def _torch_gradient(loss, x):
     return x.grad.flatten()[-1]
 
 
-def _masked_nan(keras_losses):
-    import keras
-    from keras.src.backend.common import set_keras_mask
+def _masked(name, target, pred):
+    """The second of two samples is masked."""
 
-    pred = keras.ops.convert_to_tensor([[3.0], [5.0]])
-    set_keras_mask(pred, keras.ops.convert_to_tensor([True, False]))
-    return keras_losses.MeanSquaredError()(keras.ops.convert_to_tensor([[1.0], [nan]]), pred)
+    def call(keras_losses):
+        import keras
+        from keras.src.backend.common import set_keras_mask
+
+        tensors = [keras.ops.convert_to_tensor(x) for x in (target, pred)]
+        set_keras_mask(tensors[1], keras.ops.convert_to_tensor([True, False]))
+        return getattr(keras_losses, name)()(*tensors)
+
+    return call
 
 
 def _keras(name, target, pred, in_graph=False, **options):
@@ -114,6 +119,54 @@ DEPARTURES = [
         nan,
     ),
     Departure(
+        "torch",
+        "Large losses do not overflow",
+        "soft margin of score -100 against 1",
+        lambda F: F.soft_margin_loss(t([-100.0]), t([1.0])),
+        inf,
+        100,
+    ),
+    Departure(
+        "torch",
+        "0 log 0 is 0",
+        "KL of log-probabilities [0, -inf] against [1, 0]",
+        lambda F: F.kl_div(t([0.0, -inf]), t([1.0, 0.0]), reduction="sum"),
+        nan,
+        0,
+    ),
+    Departure(
+        "torch",
+        "A target of 0 has a finite gradient",
+        "gradient of the full Poisson loss by a count of 0, at log-rate 2",
+        lambda F: _torch_gradient(lambda y: F.poisson_nll_loss(t([2.0]), y, full=True), [0.0]),
+        nan,
+        -2,
+    ),
+    Departure(
+        "torch",
+        "A CTC target that does not fit costs infinity, but spares the gradient",
+        "gradient for labels [1, 1] in 2 frames",
+        lambda F: _torch_gradient(lambda x: F.ctc_loss(x, t([[1, 1]]), [2], [2]), [[[-1.0, -1.0]]] * 2),
+        nan,
+        0,
+    ),
+    Departure(
+        "torch",
+        "An impossible class spares the CTC gradient",
+        "gradient of a log-probability of -inf",
+        lambda F: _torch_gradient(lambda x: F.ctc_loss(x, t([[1]]), [1], [1]), [[[-1.0, -1.0, -inf]]]),
+        nan,
+        0,
+    ),
+    Departure(
+        "torch",
+        "Half precision works where torch has no kernel",
+        "bfloat16 CTC of one label at log-probability -2",
+        lambda F: F.ctc_loss(t([[[-1.0, -2.0]]]).bfloat16(), t([[1]]), [1], [1]),
+        NotImplementedError,
+        2,
+    ),
+    Departure(
         "keras",
         "Half precision is computed in float32",
         "float16 MSE of 70,000 errors of 0.5",
@@ -151,7 +204,7 @@ DEPARTURES = [
         "keras",
         "NaN under a mask stays there",
         "MSE of errors [2, NaN], the second masked",
-        _masked_nan,
+        _masked("MeanSquaredError", [[1.0], [nan]], [[3.0], [5.0]]),
         nan,
         4,
     ),
@@ -171,4 +224,50 @@ DEPARTURES = [
         0,
         5e-9,
     ),
+    Departure(
+        "keras",
+        "A column of labels is paired with its rows, not with all rows",
+        "generalised CE of labels [[0], [1]], each given probability 1",
+        _keras("CategoricalGeneralizedCrossEntropy", [[0], [1]], [[1.0, 0.0], [0.0, 1.0]]),
+        1,
+        0,
+    ),
+    Departure(
+        "keras",
+        "A CTC target that does not fit costs infinity",
+        "labels [1, 1] in 2 frames",
+        _keras("CTC", [[1, 1]], [[[0.0, 0.0]] * 2]),
+        ARBITRARY,
+        inf,
+    ),
+    Departure(
+        "keras",
+        "A blank among CTC labels is refused",
+        "labels [0, 1] in 3 frames",
+        _keras("CTC", [[0, 1]], [[[0.0, 0.0]] * 3]),
+        ARBITRARY,
+        ValueError,
+    ),
+    Departure(
+        "keras",
+        "Masked labels do not decide whether 0 means -1",
+        "hinge of score 0.5 against 0, beside a masked -1",
+        _masked("Hinge", [[0.0], [-1.0]], [[0.5], [0.5]]),
+        1,
+        1.5,
+    ),
 ]
+
+if hasattr(torch.nn, "LinearCrossEntropyLoss"):  # torch 2.11 lacks it
+    DEPARTURES.append(
+        Departure(
+            "torch",
+            "Half-precision logits are computed in float32",
+            "bfloat16 linear CE of logits [257, 256] against class 1",
+            lambda F: F.linear_cross_entropy(
+                t([[256.0, 1.0]]).bfloat16(), t([[1.0, 1.0], [1.0, 0.0]]).bfloat16(), t([1])
+            ),
+            0.69140625,
+            1.3125,
+        )
+    )  # log 2 and log(1 + e)

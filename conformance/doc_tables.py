@@ -4,8 +4,9 @@ import inspect
 import re
 from pathlib import Path
 
-from conformance.catalog import LOSSES, METRICS
+from conformance.catalog import METRICS, ONE_OF_EACH
 from conformance.departures import DEPARTURES
+from lossmith import custom, losses, penalties
 
 DOCS = Path(__file__).parents[1] / "docs"
 
@@ -20,19 +21,42 @@ def _shown(value):
     return value if isinstance(value, str) else f"{value:.5g}".replace("nan", "NaN")
 
 
-def departures():
-    rows = ([row.host, row.kind, row.example, _shown(row.theirs), _shown(row.ours)] for row in DEPARTURES)
-    return _table(["Host", "Departure", "Example", "Host's result", "Ours"], *rows)
+def departures(host):
+    rows = (
+        [row.kind, row.example, _shown(row.theirs), _shown(row.ours)]
+        for row in DEPARTURES
+        if row.host == host
+    )
+    return _table(["Departure", "Example", "Host's result", "Ours"], *rows)
+
+
+def reference():
+    """Each function's signature and docstring."""
+    sections = []
+    for module in (losses, penalties, custom):
+        for name in filter(str.islower, module.__all__):
+            function = getattr(module, name)
+            parameters = [
+                p.replace(annotation=p.empty) for p in inspect.signature(function).parameters.values()
+            ]
+            text, _, example = inspect.getdoc(function).partition(">>> ")
+            text = re.sub(r"\n    ([\w, ]+): ", r"\n- `\1`: ", text.replace("Args:\n", "\n")).replace(
+                "\n        ", "\n  "
+            )
+            text = re.sub(r"\n{3,}", "\n\n", text).strip()
+            text = re.sub(r"(?<=\S)\*|\*(?=\S)", r"\\*", text)  # or Markdown would read emphasis
+            call = f"{module.__name__.removeprefix('lossmith.')}.{name}"
+            sections += [f"## {call}", f"```python\n{name}{inspect.Signature(parameters)}\n```", text]
+            sections += [f"```text\n>>> {example}\n```"] if example else []
+    return "\n\n".join(sections) + "\n"
 
 
 def support():
     rows = []
-    for function, row in {row.function: row for row in LOSSES}.items():
-        own = [p.name for p in inspect.signature(function).parameters.values() if p.kind is p.KEYWORD_ONLY]
-        unit = "vector" if row.per_vector else "element"
-        rows.append(
-            [f"`losses.{function.__name__}`", f"one loss per {unit}", ", ".join(f"`{n}`" for n in own)]
-        )
+    for row in ONE_OF_EACH:
+        name, parameters = row.function.__name__, inspect.signature(row.function).parameters.values()
+        own = ", ".join(f"`{p.name}`" for p in parameters if p.kind is p.KEYWORD_ONLY)
+        rows.append([f"[`losses.{name}`](reference.md#losses{name})", f"one loss per {row.unit}", own])
     for function, stream in {row.function: row.stream for row in METRICS}.items():
         forms = [row for row in METRICS if row.function is function]
         tasks = ", ".join(dict.fromkeys(row.task for row in forms))
@@ -43,7 +67,8 @@ def support():
 
 def current_pages():
     """Each page with a generated table, and its text with that table up to date."""
-    for name, table in [("drop-ins.md", departures()), ("support.md", support())]:
+    tables = {f"migrating-{host}.md": departures(host) for host in ("torch", "keras")}
+    for name, table in (tables | {"support.md": support(), "reference.md": reference()}).items():
         before, _, after = re.split(
             r"(?<=<!-- generated -->\n)|(?=<!-- end -->)", (DOCS / name).read_text("utf-8")
         )
