@@ -167,6 +167,22 @@ DEPARTURES = [
         2,
     ),
     Departure(
+        "torch",
+        "Unsigned targets do not wrap",
+        "margin ranking of 2 over 1, with a uint8 target of 1",
+        lambda F: F.margin_ranking_loss(t([2.0]), t([1.0]), t([1]).byte()),
+        255,
+        0,
+    ),
+    Departure(
+        "keras",
+        "A column against a flat array is paired in the function forms too",
+        "`hinge` of [[1], [-1]] against [1, -1], first row",
+        lambda K: K.hinge([1.0, -1.0], [[1.0], [-1.0]])[0],
+        1,
+        0,
+    ),
+    Departure(
         "keras",
         "Half precision is computed in float32",
         "float16 MSE of 70,000 errors of 0.5",

@@ -160,6 +160,29 @@ EDGES = {
     "binary focal clips": ("BinaryFocalCrossentropy", {}, [[1.0, 1.0]], [[0.0, 1.0]]),
     "focal clips": ("CategoricalFocalCrossentropy", LOGITS, [[1.0, 0.0]] * 2, [[0.0, 50.0], [1.0, 0.0]]),
     "focal axis": ("SparseCategoricalFocalCrossentropy", {"axis": 0}, [0, 1, 1], [[0.2, 0.3, 0.9]] * 2),
+    "one Dice target a row": ("Dice", {}, [[1], [0]], [[0.9, 0.8, 0.7], [0.1, 0.2, 0.3]]),
+    "one Tversky target a row": ("Tversky", {}, [[1], [0]], [[0.9, 0.8, 0.7], [0.1, 0.2, 0.3]]),
+    "one cosine target a row": ("CosineSimilarity", {}, [[1], [2]], [[0.9, 0.8, 0.7], [0.1, 0.2, 0.3]]),
+    "one focal target a row": ("CategoricalFocalCrossentropy", {}, [[1], [0]], [[0.6, 0.4], [0.1, 0.9]]),
+    "one prediction a row": ("Huber", {}, [[0.9, 0.8, 3.0], [0.1, 0.2, 0.3]], [[1.0], [0.0]]),
+    "cosine over two axes": (
+        "CosineSimilarity",
+        {"axis": [1, 2]},
+        [[[1, 2], [3, 0]]],
+        [[[0.5, 1.0], [2.0, 3.0]]],
+    ),
+    "alpha a label": (
+        "BinaryFocalCrossentropy",
+        {"apply_class_balancing": True, "alpha": np.float32([0.1, 0.9]), "gamma": np.float32([0, 3])},
+        [[1, 0]],
+        [[0.3, 0.6]],
+    ),
+    "alpha a sample": (
+        "CategoricalFocalCrossentropy",
+        {"alpha": np.float32([[1], [0]])},
+        [[0, 1]] * 2,
+        [[0.6, 0.4], [0.1, 0.9]],
+    ),
     "empty regions": ("Dice", {}, [[0.0, 0.0]], [[0.0, 0.0]]),
     "Dice column": ("Dice", {}, [1.0, 0.0], [[0.3], [0.6]]),
     "empty CTC target": ("CTC", {}, [[0, 0], [1, 1]], [[[0.3, 0.1], [0.0, 1.0], [1.0, 2.0]]] * 2),
@@ -175,6 +198,40 @@ def test_edges(host, edge, reduction):
     name, options, target, pred = EDGES[edge]
     pair = both_classes(name, reduction=reduction, **options)
     compare(host, *(called(loss, host.array(target)) for loss in pair), host.array(pred))
+
+
+@pytest.mark.keras_reference
+@pytest.mark.parametrize("edge", [name for name in EDGES if name.endswith("a row")])
+def test_broadcasts_with_an_unknown_batch_size(host, edge):
+    import tensorflow as tf
+
+    name, _, *arrays = EDGES[edge]
+    inputs = [host.array(x, "float32") for x in arrays]
+    specs = [tf.TensorSpec([None, x.shape[1]]) for x in inputs]
+    assert_close(
+        *(tf.function(lambda y, x, f=f: f(y, x), input_signature=specs)(*inputs) for f in both_classes(name))
+    )
+
+
+@pytest.mark.keras_reference
+@pytest.mark.parametrize(
+    ("function", "option"),
+    [
+        ("binary_focal_crossentropy", "gamma"),
+        ("tversky", "alpha"),
+        ("binary_crossentropy", "label_smoothing"),
+        ("categorical_crossentropy", "label_smoothing"),
+        ("categorical_focal_crossentropy", "label_smoothing"),
+    ],
+)
+def test_an_option_may_be_a_variable(host, function, option):
+    import tensorflow as tf
+
+    inputs, variable = (host.array([[0.0, 1.0]]), host.array([[0.3, 0.7]])), keras.Variable(0.1)
+    graph = tf.function(lambda: getattr(ours, function)(*inputs, **{option: variable}))
+    for value in (0.1, 0.4):
+        variable.assign(value)
+        assert_close(graph(), getattr(keras.losses, function)(*inputs, **{option: value}))
 
 
 @pytest.mark.keras_reference

@@ -97,6 +97,8 @@ def test_a_wrapped_loss_gives_the_number_of_the_core():
 def test_a_wrapped_function_of_ones_own_is_restored():
     loss = keras.losses.deserialize(keras.losses.serialize(ours.WrappedLoss(overshoot, "sum", factor=3.0)))
     assert_close(loss([[0.0, 5.0]], [[2.0, 1.0]]), 6)
+    loss = keras.losses.deserialize(keras.losses.serialize(ours.WrappedLoss(losses.get("huber", delta=2.0))))
+    assert_close(loss([0.0], [3.0]), 4)
 
 
 def test_a_saved_model_loads_in_a_new_process(tmp_path):

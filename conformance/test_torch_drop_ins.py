@@ -1,5 +1,6 @@
 """lossmith.torch against the live torch.nn."""
 
+import itertools
 import warnings
 
 import numpy as np
@@ -246,3 +247,31 @@ def test_the_deprecated_module_still_warns(host):
         mine, theirs = lossmith.torch.NLLLoss2d(), torch.nn.NLLLoss2d()
     assert type(mine).forward is lossmith.torch.NLLLoss.forward
     assert_close(mine(*tensors), theirs(*tensors))
+
+
+@pytest.mark.parametrize("call", {call.function: call for call in reversed(CALLS)}.values(), ids=str)
+def test_each_argument_in_another_dtype(call):
+    tensors, options = arguments(Torch(), call, (6, 5), "float32")
+    for at, dtype in itertools.product(
+        range(len(tensors)), (torch.bool, torch.int32, torch.int64, torch.float64)
+    ):
+        changed = [x.to(dtype) if index == at else x for index, x in enumerate(tensors)]
+        try:
+            expected = getattr(F, call.function)(*changed, **options)
+        except RuntimeError as error:
+            with pytest.raises(type(error)):
+                getattr(ours, call.function)(*changed, **options)
+        else:
+            assert getattr(ours, call.function)(*changed, **options).dtype == expected.dtype
+
+
+@pytest.mark.parametrize("reduction", ["sum", "none"])
+def test_l1_of_integers(reduction):
+    tensors = torch.tensor([[1, 5], [4, 3]], dtype=torch.int32)
+    torch.testing.assert_close(*(f.l1_loss(*tensors, reduction=reduction) for f in (ours, F)))
+
+
+def test_a_trainable_triplet_margin(host):
+    triplets = [host.array([[x, 0.0]]) for x in (0.0, 2.0, 1.0)]
+    pair = [lambda m, f=f: f.triplet_margin_with_distance_loss(*triplets, margin=m) for f in (ours, F)]
+    assert_close(*(host.gradient(loss, host.array(1.0)) for loss in pair))

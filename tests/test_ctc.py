@@ -80,6 +80,9 @@ def test_impossible_classes(xp):
 def test_zero_infinity(xp):
     loss = losses.ctc(xp.array(LOGITS[:2, :2]), [[1, 1], [1, 2]], zero_infinity=True, reduction="none")
     assert_close(loss, [0, by_enumeration(LOGITS[1, :2], [1, 2])])
+    assert_close(
+        losses.ctc(xp.array(LOGITS[:2, :2]), [[1, 1], [1, 2]], weight=[0, 1], reduction="none"), loss
+    )
 
 
 @pytest.mark.parametrize(

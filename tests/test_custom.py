@@ -102,6 +102,21 @@ def test_blocks_never_change_a_result(xp):
     assert_close(batch.reduce(lambda xp, p, t: p / xp.mean(t)), PRED.mean() / TARGET.mean())
 
 
+def test_flat_data_does_not_hide_a_look_across_items(xp):
+    def berhu(xp, pred, target):
+        error = xp.abs(pred - target)
+        knee = 0.2 * xp.max(error)
+        return xp.where(error <= knee, error, (error**2 + knee**2) / (2 * knee))
+
+    pred = np.r_[0, np.ones(30), 40]
+    assert_close(custom.elementwise(xp.array(pred), [0] * 32).reduce(berhu), (30 + (1600 + 64) / 16) / 32)
+
+
+def test_a_captured_matrix(xp):
+    batch, matrix = custom.elementwise(xp.array(PRED), xp.array(TARGET)), xp.array(PRED[:5])
+    assert_close(batch.reduce(lambda xp, p, t: (p - t) @ matrix), ((PRED - TARGET) @ PRED[:5]).mean())
+
+
 def test_a_flat_loss_has_gradient_zero(monkeypatch):
     TorchBlocks().prepare(monkeypatch)
     gradient = Torch().gradient(

@@ -7,6 +7,7 @@ import pytest
 import torch
 from scipy.spatial.distance import jensenshannon
 
+from conformance import peers
 from conformance.frameworks import Torch, assert_close, to_numpy
 from lossmith import losses
 
@@ -162,3 +163,28 @@ def test_bad_values_are_loud(xp, function, pred, target, message):
 def test_bad_shapes_and_options(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_the_volumes_of_a_large_image_do_not_drift(autodiff, monkeypatch):
+    monkeypatch.undo()  # real block sizes
+    labels = np.arange(1 << 20)[None] < 10_000
+    probs = np.array([[0.99, 0.01], [0.1, 0.9]], np.float32)[labels.astype(int)]
+    expected = peers.tversky(torch.tensor(probs).double(), torch.tensor(labels).long(), "mean", axis=-1)
+    assert_close(losses.dice(probs, labels, axis=-1), expected)
+    assert_close(losses.dice(autodiff.array(probs), labels, axis=-1), expected)
+
+
+@pytest.mark.parametrize("container", [np.array, list])
+def test_large_ids_stay_apart(xp, container):
+    ids = container([5_000_000_000, 5_000_000_000, 5_000_000_001])
+    assert_close(losses.ntxent(xp.array([A, A, B]), ids, temperature=1), log(1 + 1 / np.e))
+
+
+def test_a_trainable_constant_is_refused():
+    with pytest.raises(TypeError, match="no gradient"):
+        losses.huber(torch.ones(1), [0.0], delta=torch.nn.Parameter(torch.tensor(1.0)))
+
+
+def test_quantile_levels_in_an_array(xp):
+    assert_close(losses.quantile(xp.array([[0.0, 0.0]]), [4], q=np.array([0.25, 0.5])), 1.5)
+    assert_close(losses.quantile(torch.zeros(1, 2), [4], q=torch.tensor([0.25, 0.5])), 1.5)

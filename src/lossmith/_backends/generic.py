@@ -30,6 +30,9 @@ Kernel: TypeAlias = Callable[..., tuple[Array, Slope, Array | None]]
 LOGITS_PER_CHUNK = 1 << 24
 LEAST_ROWS_PER_CHUNK = 256  # with fewer, the matrix products wait for memory
 
+#: NumPy and TensorFlow add the terms along an outer axis in turn, which drifts in float32 past this many.
+LONGEST_RUNNING_SUM = 1 << 10
+
 _DLPACK_CPU = 1
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from lossmith._backends.blocks import partition, run_blocks
-from lossmith._backends.generic import Array, Backend, DType, Kernel
+from lossmith._backends.generic import LONGEST_RUNNING_SUM, Array, Backend, DType, Kernel
 from lossmith._backends.host import as_numpy
 
 BLOCK_SIZE = 1 << 16
@@ -38,7 +38,11 @@ class NumPy(Backend):
     # The array's own methods skip a layer of Python that shows on small inputs.
 
     def sum(self, x: Array, axis: int | None = None, keepdims: bool = False) -> Array:
-        return x.sum(axis, keepdims=keepdims)
+        if axis is None or x.size <= LONGEST_RUNNING_SUM or x.dtype != np.float32:
+            return x.sum(axis, keepdims=keepdims)
+        if axis in (-1, x.ndim - 1) and x.strides[-1] == x.itemsize:  # summed pairwise
+            return x.sum(axis, keepdims=keepdims)
+        return x.sum(axis, np.float64, keepdims=keepdims).astype(np.float32)
 
     def reshape(self, x: Array, shape: tuple[int, ...]) -> Array:
         return x.reshape(shape)

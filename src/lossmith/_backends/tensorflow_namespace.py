@@ -1,13 +1,14 @@
 """The part of the array API standard that formulas need, which TensorFlow does not offer as a namespace."""
 
 import builtins
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from lossmith._backends.generic import Array, DType
+from lossmith._backends.generic import LONGEST_RUNNING_SUM, Array, DType
 
 _Axis = int | tuple[int, ...] | None
 
@@ -44,8 +45,16 @@ def _reduction(reduce: Callable[..., Array]) -> Callable[..., Array]:
     return reduction
 
 
-all, any, sum, prod = map(_reduction, (tf.reduce_all, tf.reduce_any, tf.reduce_sum, tf.reduce_prod))
+all, any, prod = map(_reduction, (tf.reduce_all, tf.reduce_any, tf.reduce_prod))
 mean, std, var = map(_reduction, (tf.reduce_mean, tf.math.reduce_std, tf.math.reduce_variance))
+
+
+def sum(x: Array, axis: _Axis = None, keepdims: builtins.bool = False) -> Array:
+    if axis is not None and axis not in (-1, x.ndim - 1) and x.dtype == tf.float32:
+        lengths = [x.shape[one] for one in (axis if isinstance(axis, tuple) else [axis])]
+        if None in lengths or math.prod(lengths) > LONGEST_RUNNING_SUM:
+            return tf.cast(tf.reduce_sum(tf.cast(x, tf.float64), axis, keepdims), tf.float32)
+    return tf.reduce_sum(x, axis, keepdims)
 
 
 def max(x: Array, axis: _Axis = None, keepdims: builtins.bool = False) -> Array:

@@ -69,7 +69,7 @@ def _gradient(
     precise, paths = torch._ctc_loss(logs, *alignment, blank)
     precise = precise.masked_fill(loss == math.inf, math.inf)
     gradient = kernel(torch.ones_like(precise), logs, *alignment, precise, paths).clamp(min=-1)
-    return (gradient.to(log_probs.dtype) * upstream[:, None]).contiguous()
+    return torch.mul(gradient.to(log_probs.dtype), upstream[:, None]).contiguous()
 
 
 @_gradient.register_fake

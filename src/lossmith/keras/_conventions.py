@@ -41,10 +41,30 @@ def make_batch(xp: Backend, y_true: Array | None, y_pred: Array, axis: int | Non
 def broadcast_batch(y_true: Any, y_pred: Any, axis: int | None = None) -> Batch:
     xp, y_true, y_pred = tensors(y_true, y_pred)
     y_true, y_pred = squeeze_or_expand_to_same_rank(y_true, y_pred)
-    shapes = tuple(y_true.shape), tuple(y_pred.shape)
-    if shapes[0] != shapes[1] and None not in shapes[0] + shapes[1]:
-        y_true, y_pred = (xp.broadcast_to(y, np.broadcast_shapes(*shapes)) for y in (y_true, y_pred))
+    if tuple(y_true.shape) != tuple(y_pred.shape):  # adding zeros broadcasts unknown lengths too
+        y_true = xp.astype(y_true, precision_of(xp, y_pred), copy=False)
+        y_true = y_true + xp.astype(xp.zeros_like(y_pred), y_true.dtype, copy=False)
+        y_pred = y_pred + xp.astype(xp.zeros_like(y_true), y_pred.dtype, copy=False)
     return make_batch(xp, y_true, y_pred, axis)
+
+
+def floats(y_true: Any, y_pred: Any) -> tuple[Backend, Array, Array, Array]:
+    """The backend, both arrays in one rank and in the precision to work in, and `y_pred` as it came."""
+    xp, y_true, y_pred = tensors(y_true, y_pred)
+    target, pred = (xp.astype(y, precision_of(xp, y_pred), copy=False) for y in (y_true, y_pred))
+    target, pred = squeeze_or_expand_to_same_rank(target, pred)
+    return xp, target, pred, y_pred
+
+
+def option(xp: Backend, value: Any, like: Array) -> Any:
+    """A number as a float. Keras also takes arrays, and variables that change during training."""
+    if isinstance(value, int | float | np.number):
+        return float(value)
+    return xp.astype(as_tensor(value), precision_of(xp, like), copy=False)
+
+
+def axes(axis: Any) -> Any:
+    return tuple(axis) if isinstance(axis, list | tuple) else axis  # a saved config has a list
 
 
 def require_same_shape(y_true: Array, y_pred: Array) -> None:

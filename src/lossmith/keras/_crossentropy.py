@@ -1,6 +1,7 @@
 """The function forms of Keras's cross-entropies and its KL divergence, with their clipping."""
 
 import warnings
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -8,22 +9,25 @@ import keras
 
 from lossmith._backends import Array, Backend
 from lossmith._backends.autograph import unconverted
-from lossmith._inputs import convert, has_labels, precision_of
+from lossmith._inputs import has_labels, precision_of, resolve_axis
 from lossmith.keras._conventions import (
+    axes,
     broadcast_batch,
+    floats,
     hidden_logits,
     in_dtype_of,
     make_batch,
+    option,
     require_same_shape,
     returned,
     tensors,
 )
 from lossmith.losses._batch import Batch
-from lossmith.losses._binary import binary_log_loss, sigmoid_log_loss, smooth_binary
+from lossmith.losses._binary import binary_log_loss, sigmoid_log_loss
 from lossmith.losses._categorical import LOG_PROBABILITIES, LOGITS, reduce_log_loss
 from lossmith.losses._divergence import relative_entropy
-from lossmith.losses._entry import number, set_labels
-from lossmith.losses._focal import binary_focus, box_cox_cost, focal_cost, on_log_probabilities
+from lossmith.losses._entry import number, per_class, set_labels, weight_of_truth
+from lossmith.losses._focal import binary_focus, box_cox_cost, focal_cost
 
 
 @unconverted
@@ -34,10 +38,12 @@ def binary_crossentropy(
     require_same_shape(y_true, y_pred)
     batch = make_batch(xp, y_true, y_pred)
     pred, from_logits = hidden_logits(y_pred, from_logits, "Sigmoid")
-    smoothing = number(label_smoothing, "label_smoothing", high=1)
-    formula = partial(sigmoid_log_loss if from_logits else binary_log_loss, smoothing=smoothing)
+    formula = sigmoid_log_loss if from_logits else binary_log_loss
     batch.pred = pred if from_logits else _clipped(xp, xp.astype(pred, batch.dtype))
-    return returned(batch, xp.mean(batch.reduce(formula), axis=axis), y_pred)
+    losses = _smoothed(
+        batch, lambda amount: batch.reduce(partial(formula, smoothing=amount)), label_smoothing
+    )
+    return returned(batch, xp.mean(losses, axis=axes(axis)), y_pred)
 
 
 @unconverted
@@ -54,7 +60,8 @@ def binary_focal_crossentropy(
     xp, y_true, y_pred = tensors(y_true, y_pred)
     require_same_shape(y_true, y_pred)
     dtype = precision_of(xp, y_pred)
-    target = smooth_binary(xp.astype(y_true, dtype, copy=False), float(label_smoothing))
+    target = xp.astype(y_true, dtype, copy=False)
+    target = target + option(xp, label_smoothing, target) * (0.5 - target)
     pred, is_logits = (y_pred, True) if from_logits else hidden_logits(y_pred, False, "Sigmoid")
     pred = xp.astype(pred, dtype, copy=False)
     if is_logits:
@@ -62,21 +69,28 @@ def binary_focal_crossentropy(
     else:
         yes, no, (log_loss, _) = pred, 1 - pred, binary_log_loss(xp, _clipped(xp, pred), target)
     focus, _ = binary_focus(
-        xp, yes, no, target, float(gamma), float(alpha) if apply_class_balancing else None
+        xp,
+        yes,
+        no,
+        target,
+        option(xp, gamma, pred),
+        option(xp, alpha, pred) if apply_class_balancing else None,
     )
-    return in_dtype_of(xp, xp.mean(focus * log_loss, axis=axis), y_pred)
+    return in_dtype_of(xp, xp.mean(focus * log_loss, axis=axes(axis)), y_pred)
 
 
 @unconverted
 def categorical_crossentropy(
     y_true: Any, y_pred: Any, from_logits: bool = False, label_smoothing: float = 0.0, axis: int = -1
 ) -> Array:
-    batch = _dense_batch(y_true, y_pred, axis)
-    xp, y_pred = batch.xp, batch.pred
+    xp, y_true, y_pred = tensors(y_true, y_pred)
+    require_same_shape(y_true, y_pred)
+    batch = make_batch(xp, y_true, y_pred, axis)
+    _warn_of_one_class(y_pred, axis)
     pred, from_logits = hidden_logits(y_pred, from_logits, "Softmax")
     batch.pred = pred if from_logits else _normalised_logs(xp, xp.astype(pred, batch.dtype), axis)
-    losses = reduce_log_loss(batch, LOGITS if from_logits else LOG_PROBABILITIES, None, label_smoothing)
-    return returned(batch, losses, y_pred)
+    losses_at = partial(reduce_log_loss, batch, LOGITS if from_logits else LOG_PROBABILITIES, None)
+    return returned(batch, _smoothed(batch, losses_at, label_smoothing), y_pred)
 
 
 @unconverted
@@ -95,16 +109,19 @@ def sparse_categorical_crossentropy(
         pred, is_logits = hidden_logits(y_pred, from_logits, "Softmax")
     if from_logits:
         batch.pred = pred
-        return returned(batch, reduce_log_loss(batch, LOGITS, None, label_smoothing), y_pred)
+        return returned(
+            batch, _smoothed(batch, partial(reduce_log_loss, batch, LOGITS, None), label_smoothing), y_pred
+        )
 
     probs = _unmasked(batch)
     # Keras clips before it normalises for the true class, and after for the smoothing term.
     batch.pred = pred if is_logits else xp.log(_clipped(xp, probs))
     losses = reduce_log_loss(batch, LOGITS, None, 0.0)
-    if label_smoothing > 0:
+    smoothing = option(xp, label_smoothing, probs)
+    if not isinstance(smoothing, float) or smoothing > 0:
         batch.pred = _normalised_logs(xp, probs, axis)
         uniform = reduce_log_loss(batch, LOG_PROBABILITIES, None, 1.0)
-        losses = (1 - float(label_smoothing)) * losses + float(label_smoothing) * uniform
+        losses = (1 - smoothing) * losses + smoothing * uniform
     return returned(batch, losses, y_pred)
 
 
@@ -118,7 +135,13 @@ def categorical_focal_crossentropy(
     label_smoothing: float = 0.0,
     axis: int = -1,
 ) -> Array:
-    return _focal(_dense_batch(y_true, y_pred, axis), alpha, gamma, from_logits, label_smoothing)
+    xp, target, pred, y_pred = floats(y_true, y_pred)
+    axis, smoothing = resolve_axis(axis, pred), option(xp, label_smoothing, pred)
+    _warn_of_one_class(pred, axis)
+    costs, _ = focal_cost(xp, _clipped_logs(xp, pred, axis, from_logits), gamma=option(xp, gamma, pred))
+    costs = option(xp, alpha, pred) * costs
+    losses = (1 - smoothing) * xp.sum(target * costs, axis=axis) + smoothing * xp.mean(costs, axis=axis)
+    return in_dtype_of(xp, losses, y_pred)
 
 
 @unconverted
@@ -131,17 +154,14 @@ def sparse_categorical_focal_crossentropy(
     ignore_class: int | None = None,
     axis: int = -1,
 ) -> Array:
-    return _focal(_labelled_batch(y_true, y_pred, axis, ignore_class), alpha, gamma, from_logits, 0.0)
-
-
-def _focal(batch: Batch, alpha: Any, gamma: float, from_logits: bool, smoothing: float) -> Array:
-    xp, y_pred, axis, pred = batch.xp, batch.pred, batch.vector_axis, _unmasked(batch)
-    batch.pred = _normalised_logs(xp, xp.exp(xp.log_softmax(pred, axis).log) if from_logits else pred, axis)
-    alpha = xp.astype(convert(xp, alpha, pred), batch.dtype)
-    for_all = all(n == 1 for n in alpha.shape)
-    scale = on_log_probabilities(partial(focal_cost, gamma=float(gamma)))
-    losses = reduce_log_loss(batch, scale, None if for_all else xp.reshape(alpha, (-1,)), smoothing)
-    return returned(batch, losses * xp.reshape(alpha, ()) if for_all else losses, y_pred)
+    batch = _labelled_batch(y_true, y_pred, axis, ignore_class)
+    xp, y_pred, axis = batch.xp, batch.pred, batch.vector_axis
+    alpha = option(xp, alpha, y_pred)
+    if getattr(alpha, "ndim", 0):
+        alpha = weight_of_truth(batch, per_class(batch, alpha, axis, "alpha"))
+    true = xp.pick(_clipped_logs(xp, _unmasked(batch), axis, from_logits), batch.target, axis)
+    costs, _ = focal_cost(xp, true, gamma=option(xp, gamma, y_pred))
+    return returned(batch, batch.reduce_given(alpha * costs), y_pred)
 
 
 @unconverted
@@ -149,7 +169,9 @@ def categorical_generalized_cross_entropy(y_true: Any, y_pred: Any, q: float) ->
     batch = _labelled_batch(y_true, y_pred, -1, None)
     xp, y_pred = batch.xp, batch.pred
     true = xp.pick(xp.astype(y_pred, batch.dtype, copy=False), batch.target, batch.vector_axis)
-    return returned(batch, batch.reduce_given(box_cox_cost(xp, xp.log(true), q=float(q))[0]), y_pred)
+    return returned(
+        batch, batch.reduce_given(box_cox_cost(xp, xp.log(true), q=option(xp, q, true))[0]), y_pred
+    )
 
 
 @unconverted
@@ -162,14 +184,18 @@ def kl_divergence(y_true: Any, y_pred: Any) -> Array:
     return returned(batch, batch.reduce(formula), batch.pred)
 
 
-def _dense_batch(y_true: Any, y_pred: Any, axis: int) -> Batch:
-    xp, y_true, y_pred = tensors(y_true, y_pred)
-    require_same_shape(y_true, y_pred)
-    batch = make_batch(xp, y_true, y_pred, axis)
+def _smoothed(batch: Batch, losses_at: Callable[[float], Array], smoothing: Any) -> Array:
+    """A cross-entropy is linear in its smoothing, which lets that be a tensor."""
+    amount = option(batch.xp, smoothing, batch.pred)
+    if isinstance(amount, float):
+        return losses_at(number(amount, "label_smoothing", high=1))
+    return (1 - amount) * losses_at(0.0) + amount * losses_at(1.0)
+
+
+def _warn_of_one_class(y_pred: Array, axis: int) -> None:
     if y_pred.shape[axis] == 1:
         message = f"y_pred has shape {tuple(y_pred.shape)}, with one class. Use binary_crossentropy."
         warnings.warn(message, SyntaxWarning, stacklevel=3)
-    return batch
 
 
 def _labelled_batch(y_true: Any, y_pred: Any, axis: int, ignore_class: int | None) -> Batch:
@@ -193,6 +219,11 @@ def _unmasked(batch: Batch) -> Array:
 
 def _clipped(xp: Backend, probs: Array) -> Array:
     return xp.clip(probs, keras.config.epsilon(), 1 - keras.config.epsilon())
+
+
+def _clipped_logs(xp: Backend, pred: Array, axis: int, from_logits: bool) -> Array:
+    """The focal losses clip even if they are given logits."""
+    return _normalised_logs(xp, xp.exp(xp.log_softmax(pred, axis).log) if from_logits else pred, axis)
 
 
 def _normalised_logs(xp: Backend, probs: Array, axis: int) -> Array:

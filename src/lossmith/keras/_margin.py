@@ -11,9 +11,12 @@ from lossmith._backends.autograph import unconverted
 from lossmith._inputs import precision_of
 from lossmith.keras._conventions import (
     as_tensor,
+    axes,
     broadcast_batch,
+    floats,
     in_dtype_of,
     mean_of_last_axis,
+    option,
     returned,
     tensors,
 )
@@ -49,9 +52,9 @@ def categorical_hinge(y_true: Any, y_pred: Any) -> Array:
 
 @unconverted
 def cosine_similarity(y_true: Any, y_pred: Any, axis: int = -1) -> Array:
-    batch = broadcast_batch(y_true, y_pred, axis)
-    formula = partial(floored_cosine, axis=batch.vector_axis, least_length=keras.config.epsilon())
-    return returned(batch, -batch.reduce(formula), batch.pred)
+    xp, target, pred, y_pred = floats(y_true, y_pred)
+    cosine, _ = floored_cosine(xp, pred, target, axis=axes(axis), least_length=keras.config.epsilon())
+    return in_dtype_of(xp, -xp.sum(cosine, axis=axes(axis)), y_pred)
 
 
 @unconverted
@@ -73,7 +76,9 @@ def circle(
     same = labels == xp.reshape(others, (1, -1))
     cosines = xp.clip(xp.matmul(queries, xp.matrix_transpose(keys)), None, 1.0)  # Keras expects unit vectors
     alike = same & ~is_diagonal(xp, same) if remove_diagonal else same
-    losses = circle_losses(xp, cosines, alike, ~same, float(gamma), float(margin))[:, 0]
+    losses = circle_losses(
+        xp, cosines, alike, ~same, option(xp, gamma, queries), option(xp, margin, queries)
+    )[:, 0]
     result = in_dtype_of(xp, losses, y_pred)
     set_keras_mask(result, losses > 0)
     return result

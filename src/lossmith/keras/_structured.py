@@ -8,8 +8,11 @@ from lossmith import losses
 from lossmith._backends import Array
 from lossmith._backends.autograph import unconverted
 from lossmith.keras._conventions import (
+    axes,
     broadcast_batch,
-    returned,
+    floats,
+    in_dtype_of,
+    option,
     tensors,
 )
 from lossmith.losses._overlap import measure, missed_share
@@ -17,20 +20,21 @@ from lossmith.losses._overlap import measure, missed_share
 
 @unconverted
 def dice(y_true: Any, y_pred: Any, axis: Any = None) -> Array:
-    return _overlap(y_true, y_pred, 0.5, 0.5, axis, keras.config.epsilon() / 2)
+    xp, target, pred, y_pred = floats(y_true, y_pred)
+    volumes = measure(xp, pred, target, axes(axis))
+    return in_dtype_of(xp, missed_share(xp, volumes, 0.5, 0.5, epsilon=keras.config.epsilon() / 2), y_pred)
 
 
 @unconverted
 def tversky(y_true: Any, y_pred: Any, alpha: float = 0.5, beta: float = 0.5, axis: Any = None) -> Array:
-    return _overlap(y_true, y_pred, float(alpha), float(beta), axis, keras.config.epsilon())
-
-
-def _overlap(y_true: Any, y_pred: Any, alpha: float, beta: float, axis: Any, epsilon: float) -> Array:
-    batch = broadcast_batch(y_true, y_pred)
-    xp, axes = batch.xp, tuple(axis) if isinstance(axis, list | tuple) else axis  # a saved config has a list
-    pred, target = (xp.astype(y, batch.dtype, copy=False) for y in (batch.pred, batch.target))
-    volumes = measure(xp, pred, target, axes)
-    return returned(batch, missed_share(xp, volumes, alpha, beta, epsilon=epsilon), batch.pred)
+    batch = broadcast_batch(y_true, y_pred)  # Keras's Dice sums each side in its own shape, but not this
+    xp, target, pred, y_pred = floats(batch.target, batch.pred)
+    volumes, alpha, beta = (
+        measure(xp, pred, target, axes(axis)),
+        option(xp, alpha, pred),
+        option(xp, beta, pred),
+    )
+    return in_dtype_of(xp, missed_share(xp, volumes, alpha, beta, epsilon=keras.config.epsilon()), y_pred)
 
 
 @unconverted

@@ -7,11 +7,10 @@ import keras
 from keras.src.backend.common import get_keras_mask
 from keras.src.losses.loss import scale_loss_for_distribution
 
-from lossmith import losses
 from lossmith._backends import Array
 from lossmith._backends.autograph import unconverted
 from lossmith.keras._conventions import tensors
-from lossmith.losses._lookup import by_name
+from lossmith.losses._lookup import by_name, resolve
 
 #: Keras's names for the core's reductions. Its "mean" ignores the weights in the denominator.
 _REDUCTIONS = {"mean_with_sample_weight": "mean", "sum": "sum", "none": "none", None: "none"}
@@ -40,9 +39,7 @@ class WrappedLoss(keras.losses.Loss):
             raise ValueError(
                 f'reduction must be "mean_with_sample_weight" (the core\'s mean), "sum" or "none", got {reduction!r}.'
             )
-        if isinstance(loss, str):
-            losses.get(loss, **options)  # refuses a wrong name or option now, not at the first batch
-        self.loss, self.options = losses.get(loss) if isinstance(loss, str) else loss, options
+        self.loss, self.options = resolve(loss, options)
         super().__init__(name or getattr(self.loss, "__name__", None), reduction, dtype)
 
     @unconverted

@@ -56,7 +56,7 @@ def sigmoid_log_loss(
 ) -> Terms:
     # mass * softplus(x) - positive * x, with softplus split into step(x) * x and a small excess, so that
     # nothing cancels. Adding in place keeps a block's temporaries in cache.
-    target = smooth_binary(target, smoothing)
+    target = _smooth(target, smoothing)
     positive = target if pos_weight is None else pos_weight * target
     mass = None if pos_weight is None else positive + (1 - target)
 
@@ -98,7 +98,7 @@ def binary_cross_entropy(
 def binary_log_loss(
     xp: Backend, probs: Array, target: Array, pos_weight: Array | None = None, *, smoothing: float = 0.0
 ) -> Terms:
-    target = smooth_binary(target, smoothing)
+    target = _smooth(target, smoothing)
     positive, negative = target if pos_weight is None else pos_weight * target, 1 - target
     return (
         _log_loss(positive, negative, log_probability(xp, probs), log_complement(xp, probs)),
@@ -129,7 +129,7 @@ def _log_loss(positive: Array, negative: Array, log_p: Array, log_q: Array) -> A
     return -(positive * log_p + negative * log_q)
 
 
-def smooth_binary(target: Array, smoothing: float) -> Array:
+def _smooth(target: Array, smoothing: float) -> Array:
     return (1 - smoothing) * target + smoothing / 2 if smoothing else target
 
 

@@ -4,7 +4,9 @@ import math
 from functools import partial
 from typing import Any, Unpack
 
-from lossmith._backends import Array, Backend
+import numpy as np
+
+from lossmith._backends import NUMPY, Array, Backend, backend_of, pytree_children
 from lossmith._backends.autograph import unconverted
 from lossmith._backends.lattice import IMPOSSIBLE
 from lossmith._inputs import both, convert, has_labels, label_column, neutral, precision_of
@@ -151,7 +153,8 @@ def is_diagonal(xp: Backend, matrix: Array) -> Array:
 
 def _labelled(embeddings: Array, labels: Array, options: Any) -> tuple[Batch, Array, Array]:
     """The batch, which pairs of different samples share a label, and which do not."""
-    xp, embeddings, labels, _ = enter_loss(embeddings, labels, options)
+    xp, embeddings, converted, _ = enter_loss(embeddings, labels, options)
+    labels = _told_apart(xp, labels, converted)
     _require_samples(embeddings)
     axis = embeddings.ndim - 1
     if not has_labels(embeddings.shape, labels, axis):
@@ -163,6 +166,19 @@ def _labelled(embeddings: Array, labels: Array, options: Any) -> tuple[Batch, Ar
     same = labels == xp.matrix_transpose(labels)
     present = None if batch.mask is None else batch.mask & xp.matrix_transpose(batch.mask)
     return batch, both(present, same & ~is_diagonal(xp, same)), both(present, ~same)
+
+
+def _told_apart(xp: Backend, given: Any, converted: Array) -> Array:
+    """JAX without x64 rounds large host numbers to float32, which would merge ids. So renumber those."""
+    if (
+        xp.widest_float(converted) != xp.float32
+        or converted.dtype != xp.float32
+        or any(backend_of(part) is not None for part in pytree_children(given) or [given])
+    ):
+        return converted
+    ids = NUMPY.convert(given, None)
+    ranks = np.unique(ids, return_inverse=True)[1].reshape(ids.shape)
+    return xp.convert(np.where(np.isnan(ids), np.nan, ranks), converted)
 
 
 def _require_samples(embeddings: Array) -> None:

@@ -77,7 +77,12 @@ def ctc(
         blank,
     )
     losses = losses - xp.stop_gradient(xp.clip(losses, None, 0.0))  # rounding can leave a sure path below 0
-    return batch.reduce_given(xp.reshape(forgive(xp, losses) if zero_infinity else losses, (*lead, 1)))
+    losses = xp.reshape(losses, (*lead, 1))
+    if zero_infinity:
+        losses = forgive(xp, losses)
+    elif batch.weight is not None:
+        losses = xp.where(batch.weight == 0, forgive(xp, losses), losses)
+    return batch.reduce_given(losses)
 
 
 def forgive(xp: Backend, losses: Array) -> Array:
@@ -106,7 +111,7 @@ def read_lengths(
 
 def read_spelling(batch: Batch, inside: Array, classes: Any, error: type[Exception] = ValueError) -> Array:
     """The batch's targets as indices, checked where they are `inside` their length."""
-    message = "Label {value:.9g} is outside 0 to {high}. If it marks padding, pass the targets' lengths."
+    message = "Label {value:.9g} is outside 0 to {high}. Pad the targets with the blank."
     labels, _, valid = read_labels(batch.xp, batch.pred, classes, inside, None, message, error)
     batch.spoil(None if valid is None else batch.xp.all(valid, axis=-1, keepdims=True))
     return labels

@@ -55,8 +55,8 @@ def classwise(
     axis = resolve_axis(axis, scores)
     if scores.shape[axis] in (0, 1):
         raise ValueError(
-            f"Shape {tuple(scores.shape)} has at most one class on axis {axis}, so the loss would always "
-            "be 0. For one score a sample, use sigmoid_cross_entropy or binary_cross_entropy."
+            f"Shape {tuple(scores.shape)} has at most one class on axis {axis}. For one score a sample, "
+            "use a binary loss, such as sigmoid_cross_entropy, binary_cross_entropy, or dice without axis=."
         )
     batch = Batch(xp, scores, target, dtype, axis, **options)
     if has_labels(scores.shape, target, axis):
@@ -148,12 +148,23 @@ def weight_of_truth(batch: Batch, class_weight: Array) -> Array:
 
 def number(value: float, name: str, low: float = 0.0, high: float = math.inf) -> float:
     """An option as a Python float. A NumPy scalar would promote float32 inputs."""
+    _require_constant(value, name)
     if not low <= value <= high:
         raise ValueError(f"{name} must lie between {low:g} and {high:g}, got {value}.")
     return float(value)
 
 
 def positive(value: float, name: str) -> float:
+    _require_constant(value, name)
     if not value > 0:
         raise ValueError(f"{name} must be positive, got {value}.")
     return float(value)
+
+
+def _require_constant(value: float, name: str) -> None:
+    if type(value) not in (int, float) and (
+        getattr(value, "requires_grad", False) or getattr(value, "trainable", False)
+    ):
+        raise TypeError(
+            f"{name} is a constant, so it would get no gradient. To train it, write the loss with lossmith.custom."
+        )

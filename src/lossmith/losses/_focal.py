@@ -172,15 +172,3 @@ def _on_logits(cost: Cost) -> Scale:
         return xp.sum(xp.weigh(target, costs), axis=axis, keepdims=True), slope
 
     return Scale(of_label, of_distribution)
-
-
-def on_log_probabilities(cost: Cost) -> Scale:
-    """The expected cost, left to autodiff."""
-
-    def of_label(xp: Backend, log_p: Array, label: Array, *, axis: int) -> Terms:
-        return cost(xp, xp.pick(log_p, label, axis))[0], None
-
-    def of_distribution(xp: Backend, log_p: Array, target: Array, *, axis: int) -> Terms:
-        return xp.sum(target * cost(xp, log_p)[0], axis=axis, keepdims=True), None
-
-    return Scale(of_label, of_distribution)

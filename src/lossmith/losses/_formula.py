@@ -1,5 +1,6 @@
 """What a formula is, and the guards that let anyone's formula run under masks and in blocks."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
@@ -13,8 +14,6 @@ Terms: TypeAlias = tuple[Array, Slope]
 
 #: formula(xp, pred, target, *parameters) returns `Terms`, or the losses alone.
 Formula: TypeAlias = Callable[..., Any]
-
-_PROBED_PER_AXIS = 3
 
 
 def is_built_in(formula: Formula) -> bool:
@@ -58,30 +57,39 @@ def guarded(xp: Backend, formula: Formula, inputs: Sequence[Array], axis: int | 
 def runs_in_blocks(
     xp: Backend, formula: Formula, inputs: Sequence[Array], axis: int | None, dtype: DType, has_labels: bool
 ) -> bool:
-    """Whether the first item costs the same alone as among a few others, and no gradient is hidden.
+    """Whether each of a few made-up items costs the same alone as among the others, with no hidden gradient.
 
     A formula fails this if it captures an array or a trainable number, or looks across items.
     """
+    pred, target, *parameters = inputs
+    shape = [n if other == axis else min(n, 2) for other, n in enumerate(pred.shape)]
+    corner, first, last = (
+        tuple(slice(None) if other == axis else part for other in range(pred.ndim))
+        for part in (slice(2), slice(1), slice(-1, None))
+    )
 
-    def kernel(xp: Backend, *arrays: Array) -> tuple[Array, Slope, None]:
-        cast = [
-            x if x is None or (at == 1 and has_labels) else xp.astype(x, dtype) for at, x in enumerate(arrays)
-        ]
-        return *_terms(formula(xp, *cast)), None
+    def made_up(start: float, stop: float) -> Array:  # real data is often flat, with a loss of 0
+        values = np.linspace(start, stop, math.prod(shape)).reshape(shape)
+        return xp.astype(xp.convert(values, pred), dtype)
 
-    def losses_of(count: int) -> Array:
-        index = tuple(
-            slice(None) if other == axis else slice(None, None, -(-length // count))
-            for other, length in enumerate(inputs[0].shape)
-        )
-        sample = [x if x is None else xp.stop_gradient(x[index]) for x in inputs]
-        return xp.evaluate_whole(kernel, sample, axis, None)
+    def losses_of(arrays: Sequence[Array], index: tuple[slice, ...] = ()) -> Array:
+        sample = [x if x is None else x[(*index, ...)] for x in arrays]
+        return xp.evaluate_whole(lambda xp, *given: (*_terms(formula(xp, *given)), None), sample, axis, None)
 
-    alone = losses_of(1)
-    if xp.is_tracked(alone) or any(length != 1 for length in alone.shape):
+    truth = target[corner] if has_labels else made_up(1.0, 0.05)
+    arrays = [
+        made_up(0.2, 0.9),
+        truth,
+        *(x if x is None else xp.stop_gradient(x[corner]) for x in parameters),
+    ]
+    try:
+        together, alone = losses_of(arrays), [losses_of(arrays, index) for index in (first, last)]
+    except (ValueError, RuntimeError, IndexError):  # it needs the whole shape, or will fail on that too
         return False
-    first = xp.to_numpy(losses_of(_PROBED_PER_AXIS)).flat[0]
-    return bool(np.isclose(first, xp.to_numpy(alone).flat[0], rtol=1e-5, atol=0))
+    if xp.is_tracked(together) or any(length != 1 for length in alone[0].shape):
+        return False
+    ends = xp.to_numpy(together).reshape(-1)[[0, -1]]
+    return bool(ends.any() and np.allclose(ends, [xp.to_numpy(x).item() for x in alone], rtol=1e-5, atol=0))
 
 
 def _terms(result: Any) -> Terms:

@@ -34,10 +34,8 @@ def log_complement(xp: Backend, p: Array) -> Array:
     return xp.log1p(-uncertain * p) + (1 - uncertain) * math.log(smallest_normal(xp, p))
 
 
-def power(xp: Backend, base: Array, exponent: float) -> Array:
+def power(xp: Backend, base: Array, exponent: Array | float) -> Array:
     """base ** exponent for a base in [0, 1], with finite derivatives at 0."""
-    if exponent == 0:
-        return xp.ones_like(base)
-    if exponent in (1, 2):
+    if isinstance(exponent, float) and exponent in (1, 2):
         return base if exponent == 1 else xp.square(base)
     return xp.exp(exponent * log_probability(xp, base))

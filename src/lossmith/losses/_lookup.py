@@ -62,6 +62,16 @@ def get(name: str, /, **options: Any) -> Callable[..., Array]:
     return partial(loss, **options) if options else loss
 
 
+def resolve(
+    loss: Callable[..., Array] | str, options: dict[str, Any]
+) -> tuple[Callable[..., Array], dict[str, Any]]:
+    """A wrapper's loss as a plain function, which can be saved by name, and all its options."""
+    function = get(loss, **options) if isinstance(loss, str) else loss
+    if isinstance(function, partial) and not function.args:
+        return function.func, function.keywords | options
+    return function, options
+
+
 def by_name() -> dict[str, Callable[..., Array]]:
     from lossmith import losses  # which imports this module
 

@@ -8,7 +8,7 @@ from lossmith._backends.autograph import unconverted
 from lossmith._inputs import both, neutral
 from lossmith._values import check_range
 from lossmith.losses._batch import Batch, Reduce
-from lossmith.losses._entry import classwise, elementwise, number, per_class
+from lossmith.losses._entry import classwise, elementwise, number, per_class, require_known
 from lossmith.losses._logs import TARGET_RANGE, probability_range, smallest_normal
 
 _PROBABILITY_RANGE = probability_range("a sigmoid or softmax first")
@@ -137,14 +137,11 @@ class _Regions:
     ):
         self.options: dict[str, Any] = dict(options)
         mask = self.options.pop("mask", None)
+        require_known(options)
         if axis is None:
-            pixels = elementwise(
-                probs, target, ignore_index, **{**self.options, "mask": mask, "weight": None}
-            )
+            pixels = elementwise(probs, target, ignore_index, mask=mask)
         else:
-            pixels = classwise(
-                probs, target, axis, ignore_index, **{**self.options, "mask": mask, "weight": None}
-            )
+            pixels = classwise(probs, target, axis, ignore_index, mask=mask)
         xp, axis = pixels.xp, pixels.axis
         others = tuple(other for other in range(pixels.pred.ndim) if other != axis)
         if not others or (axis == 0 and len(others) > 1):

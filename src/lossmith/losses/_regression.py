@@ -3,9 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import partial
-from typing import Unpack
-
-import numpy as np
+from typing import Unpack, cast
 
 from lossmith._backends import Array, Backend
 from lossmith._backends.autograph import unconverted
@@ -153,15 +151,15 @@ def quantile(
     >>> quantile([[0.0, 0.0]], [4.0], q=[0.25, 0.75], reduction="none").tolist()
     [[1.0, 3.0]]
     """
-    if not isinstance(q, Sequence | np.ndarray):
+    if not (isinstance(q, Sequence) or len(getattr(q, "shape", ())) > 0):
         return elementwise(pred, target, **options).reduce(partial(_pinball, q=number(q, "q", high=1)))
+    levels = [number(level, "q", high=1) for level in cast(Sequence[float], q)]
     xp, array, truth, dtype = enter_loss(pred, target, options)
     column = xp.expand_dims(truth, axis=-1) if truth.ndim == array.ndim - 1 else truth
     if column.ndim and column.shape[-1] == 1:
         column = xp.astype(column, dtype, copy=False)
-        target = xp.broadcast_to(column, (*xp.shape(column)[:-1], len(q)))
+        target = xp.broadcast_to(column, (*xp.shape(column)[:-1], len(levels)))
     batch = elementwise(array, target, **options)
-    levels = [number(level, "q", high=1) for level in q]
     return batch.reduce(_pinball, per_class(batch, levels, resolve_axis(-1, array), "q"))
 
 

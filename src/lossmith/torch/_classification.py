@@ -20,6 +20,7 @@ from lossmith.torch._conventions import (
     labelled_batch,
     make_batch,
     reduction_name,
+    refuse_bool,
     require_dtype,
     require_floating,
     result_type,
@@ -59,6 +60,7 @@ def binary_cross_entropy_with_logits(
 ) -> Tensor:
     reduction = reduction_name(reduction, size_average, reduce)
     _require_same_size(input, target)
+    require_floating(input.dtype)
     dtype = target.dtype  # torch builds the result in place from the target
     batch = make_batch(input, target, dtype, reduction, weight=from_the_right(weight, input), by_count=True)
     pos_weight = None if pos_weight is None else from_the_right(pos_weight.to(batch.dtype), input)
@@ -80,6 +82,7 @@ def multilabel_soft_margin_loss(
 ) -> Tensor:
     reduction = reduction_name(reduction, size_average, reduce)
     require_floating(input.dtype)
+    refuse_bool(target)
     if not input.ndim:
         raise IndexError("The input needs a class dimension.")
     dtype, axis = result_type(input, target, weight), input.ndim - 1
@@ -87,12 +90,15 @@ def multilabel_soft_margin_loss(
     input, target = broadcast_pair(input, target)
     if weight is not None:
         input, target, _ = broadcast(input, target, weight)
-    batch = make_batch(input, target, dtype, reduction, weight=from_the_right(weight, input), by_count=True)
-    if reduction == "mean" and input.shape[axis] == classes:
-        return returned(batch.reduce(sigmoid_log_loss), dtype)
-    batch.reduction = "sum" if reduction == "sum" else "none"
+    by_element = reduction == "sum" or (reduction == "mean" and input.shape[axis] == classes)
+    weight = from_the_right(weight, input)
+    batch = make_batch(
+        input, target, dtype, reduction if by_element else "none", weight=weight, by_count=True
+    )
     loss = batch.reduce(sigmoid_log_loss)
-    loss = (loss if reduction == "sum" else loss.sum(axis)) / classes
+    if by_element:
+        return returned(loss / classes if reduction == "sum" else loss, dtype)
+    loss = loss.sum(axis) / classes
     return returned(loss.mean() if reduction == "mean" else loss, dtype)
 
 
@@ -140,7 +146,7 @@ def linear_cross_entropy(
     require_dtype("linear_weight", linear_weight, input)
     require_dtype("linear_bias", linear_bias, input)
     if single:
-        input, target = input[None], target if target.shape == (1,) != outputs else target[None]
+        input, target = input[None], target[None] if target.shape in ((), outputs) else target
     logits = input.new_empty(()).expand(len(input), *outputs)  # only its shape and dtype count
     ignore_index = -100 if ignore_index is None else ignore_index
     layer = Layer(input, linear_weight, linear_bias)
@@ -207,12 +213,9 @@ def kl_div(
             "reduction: 'mean' divides by the number of classes too. The KL divergence is 'batchmean'.",
             stacklevel=2,
         )
-    samples = len(input) if reduction == "batchmean" and input.ndim else None
-    reduction = reduction_name("sum" if reduction == "batchmean" else reduction, size_average, reduce)
-    dtype = result_type(input, target)
-    batch = make_batch(*broadcast_pair(input, target), dtype, reduction)
-    formula = partial(relative_entropy, log_target=log_target)
-    if samples is not None and reduction == "sum":  # dividing there spares a pass over the gradient
-        batch.reduction, batch.normalizer, samples = "mean", samples, None
-    loss = batch.reduce(formula)
-    return returned(loss if samples is None else loss / samples, dtype)
+    divisor = None
+    if reduction == "batchmean" and size_average is None and reduce is None:
+        reduction, divisor = "mean", len(input) if input.ndim else 1
+    dtype, reduction = result_type(input, target), reduction_name(reduction, size_average, reduce)
+    batch = make_batch(*broadcast_pair(input, target), dtype, reduction, normalizer=divisor)
+    return returned(batch.reduce(partial(relative_entropy, log_target=log_target)), dtype)

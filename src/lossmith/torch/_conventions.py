@@ -47,6 +47,11 @@ def require_floating(dtype: torch.dtype) -> None:
         raise NotImplementedError(f"This loss needs real floating-point tensors, got {dtype}.")
 
 
+def refuse_bool(*tensors: Tensor) -> None:
+    if any(x.dtype == torch.bool for x in tensors):
+        raise RuntimeError("This loss subtracts its inputs, so they cannot be bool.")
+
+
 def result_type(first: Tensor, *others: Tensor | None) -> torch.dtype:
     """torch.result_type, which torch.compile cannot trace: a 0-d float yields to a larger one."""
     if all(x is None or x.dtype == first.dtype for x in others):

@@ -20,6 +20,7 @@ from lossmith.torch._conventions import (
     floating,
     make_batch,
     reduction_name,
+    refuse_bool,
     require_dtype,
     result_type,
     returned,
@@ -49,7 +50,7 @@ def hinge_embedding_loss(
     reduce: bool | None = None,
     reduction: str = "mean",
 ) -> Tensor:
-    reduction, dtype = reduction_name(reduction, size_average, reduce), floating(input.dtype)
+    reduction, dtype = reduction_name(reduction, size_average, reduce), input.dtype
     batch = make_batch(*broadcast_pair(input, target), dtype, reduction)
     return returned(batch.reduce(partial(distance_contrast, margin=float(margin), steep=True)), dtype)
 
@@ -65,6 +66,7 @@ def margin_ranking_loss(
 ) -> Tensor:
     reduction = reduction_name(reduction, size_average, reduce)
     _require_one_rank(input1, input2, target)
+    refuse_bool(input1, input2, target)
     dtype = floating(result_type(input1, input2, target))
     lead, target = broadcast(working(input1, dtype) - working(input2, dtype), target)
     batch = make_batch(lead, target, dtype, reduction)
@@ -175,6 +177,7 @@ def triplet_margin_loss(
     reduce: bool | None = None,
     reduction: str = "mean",
 ) -> Tensor:
+    refuse_bool(anchor, positive, negative)
     dtype = floating(result_type(anchor, positive, negative))
     loss = triplet_margin_with_distance_loss(
         *(working(x, dtype) for x in (anchor, positive, negative)),
@@ -205,7 +208,8 @@ def triplet_margin_with_distance_loss(
     pairs = [(anchor, positive), (anchor, negative), (positive, negative)][: 3 if swap else 2]
     near, far, *swapped = broadcast(*(distance_function(*pair) for pair in pairs))
     dtype = floating(result_type(near, far))
-    formula = partial(triplet_hinge, margin=float(margin), steep=True)
+    formula = partial(triplet_hinge, margin=0.0, steep=True)
+    near = working(near, dtype) + margin  # which may be a trainable tensor
     return returned(
         make_batch(near, far, dtype, reduction).reduce(formula, swapped[0] if swap else None), dtype
     )

@@ -24,6 +24,8 @@ from lossmith.torch._conventions import (
     from_the_right,
     make_batch,
     reduction_name,
+    refuse_bool,
+    require_floating,
     result_type,
     returned,
 )
@@ -50,10 +52,17 @@ def l1_loss(
     reduction: str = "mean",
     weight: Tensor | None = None,
 ) -> Tensor:
-    if input.is_complex() or target.is_complex():
-        input = torch.sub(*broadcast_pair(input, target, warn_at=3)).abs()
-        target = torch.zeros_like(input)
-    return _regression(absolute_error, input, target, weight, reduction_name(reduction, size_average, reduce))
+    reduction = reduction_name(reduction, size_average, reduce)
+    if not (input.is_floating_point() and target.is_floating_point()):
+        refuse_bool(input, target)
+        dtype = result_type(input, target, weight)
+        if dtype.is_complex:
+            input = torch.sub(*broadcast_pair(input, target, warn_at=3)).abs()
+            target = torch.zeros_like(input)
+        elif not dtype.is_floating_point and reduction != "mean":
+            loss = _regression(absolute_error, input.double(), target, weight, reduction)
+            return loss.to(torch.int64 if reduction == "sum" else dtype)
+    return _regression(absolute_error, input, target, weight, reduction)
 
 
 def huber_loss(
@@ -62,7 +71,9 @@ def huber_loss(
     if not delta > 0:
         raise RuntimeError(f"delta must be positive, got {delta}.")
     formula = partial(huber_error, delta=float(delta))
-    return _regression(formula, input, target, weight, reduction_name(reduction), by_count=True)
+    require_floating(input.dtype)
+    loss = _regression(formula, input, target, weight, reduction_name(reduction), by_count=True)
+    return returned(loss, result_type(input, weight))
 
 
 def smooth_l1_loss(
@@ -136,7 +147,9 @@ def gaussian_nll_loss(
         n for n, wanted in zip(var.shape, input.shape, strict=True) if n != wanted
     ] not in ([], [1]):
         raise ValueError(f"var has shape {var.shape}, which does not fit an input of shape {input.shape}.")
-    dtype = floating(result_type(input, target, var))
+    refuse_bool(input, target)
+    require_floating(var.dtype)
+    dtype = result_type(input, target, var)
     batch = make_batch(*broadcast_pair(input, target), dtype, reduction_name(reduction), by_count=True)
     var = from_the_right(var.to(batch.dtype), batch.pred)
     batch.spoil(check_range(TORCH, var.nan_to_num(), _VARIANCE_RANGE))

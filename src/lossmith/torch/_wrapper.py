@@ -5,7 +5,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from lossmith import losses
+from lossmith.losses._lookup import resolve
 
 
 class WrappedLoss(nn.Module):
@@ -21,9 +21,7 @@ class WrappedLoss(nn.Module):
 
     def __init__(self, loss: Callable[..., Any] | str, /, **options: Any) -> None:
         super().__init__()
-        if isinstance(loss, str):
-            losses.get(loss, **options)  # refuses a wrong name or option now, not at the first batch
-        self.loss = losses.get(loss) if isinstance(loss, str) else loss
+        self.loss, options = resolve(loss, options)
         self.settings = {name: value for name, value in options.items() if not isinstance(value, Tensor)}
         self.tensor_names = [name for name in options if name not in self.settings]
         for name in self.tensor_names:
