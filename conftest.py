@@ -49,10 +49,22 @@ def pytest_generate_tests(metafunc):
             metafunc.parametrize(fixture, names, indirect=True)
 
 
+def _repeats_on_jax(item):
+    """Eager JAX compiles for each shape, so the catalog meets it at one rank, and elsewhere in one form a loss."""
+    parameters = item.callspec.params if hasattr(item, "callspec") else {}
+    if "loss" not in parameters or "jax" not in (parameters.get(fixture) for fixture in _FIXTURES):
+        return False
+    from conformance.catalog import LOSSES, ONE_OF_EACH
+
+    if "shape" in parameters:
+        return len(parameters["shape"]) != 2
+    return parameters["loss"] in LOSSES and parameters["loss"] not in ONE_OF_EACH
+
+
 @pytest.hookimpl(tryfirst=True)  # before xdist reads the groups
 def pytest_collection_modifyitems(config, items):
     for item in items:
-        if "[jax" in item.name:  # eager JAX compiles each operation once a process, so keep it in one
+        if "jax" in item.name:  # eager JAX compiles each operation once a process, so keep it in one
             item.add_marker(pytest.mark.xdist_group("jax"))
     unwanted = set()
     if config.getoption("--without-tensorflow"):
@@ -60,6 +72,7 @@ def pytest_collection_modifyitems(config, items):
     if os.environ["KERAS_BACKEND"] != "tensorflow":
         unwanted.add("keras_reference")
     dropped = {item for item in items if any(item.get_closest_marker(name) for name in unwanted)}
+    dropped |= set(filter(_repeats_on_jax, items))
     config.hook.pytest_deselected(items=list(dropped))
     items[:] = [item for item in items if item not in dropped]
 

@@ -29,6 +29,7 @@ def tests(session):
         "--doctest-modules",
         "--doctest-glob=*.md",
         "--ignore=docs/examples",
+        "--ignore=docs/reference.md",  # its examples run as docstrings
     )
 
 
@@ -37,8 +38,8 @@ def conformance(session):
     """Values and gradients against the live peers. Takes --device cpu|cuda and --without-tensorflow."""
     first = "jax" if "--without-tensorflow" in session.posargs else "tensorflow"
     pytest(session, "conformance", KERAS_BACKEND=first)
-    # Ranks and dtypes take the same path on every Keras backend, so the others repeat one rank.
-    once = "not (test_core or test_dtypes or rank1 or rank2 or rank4)"
+    # Ranks, dtypes and configs take the same path on every Keras backend, so the others repeat one rank.
+    once = "not (test_core or test_dtypes or rank1 or rank2 or test_configs or saved_model)"
     for backend in sorted({"jax", "torch"} - {first}):
         files = "conformance/test_keras.py", "conformance/test_keras_models.py"
         pytest(session, *files, "-k", once, KERAS_BACKEND=backend)

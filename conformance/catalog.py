@@ -284,7 +284,7 @@ LOSSES = [
     _linear("soft-weighted-smoothed", "real", "distribution", fixed=_SMOOTH, weighted_by="class_weight"),
 ]
 
-#: One form of each loss, for checks that cost seconds a row.
+#: The form of each loss with the most options, for checks that cost seconds a row.
 ONE_OF_EACH = list({row.function: row for row in LOSSES}.values())
 
 

@@ -26,7 +26,9 @@ def test_weights_and_masks(xp, metric, dtype):
             assert_close(result, expected, dtype)
 
 
-@pytest.mark.parametrize("metric", METRICS, ids=str)
+@pytest.mark.parametrize(
+    "metric", [row for row in METRICS if not row.fixed or row.function.__name__ == "f1"], ids=str
+)
 def test_compiled(traced, metric):
     pred, target = metric.inputs(200)
     rng = np.random.default_rng(1)

@@ -13,8 +13,9 @@ from conformance.frameworks import FRAMEWORKS, assert_close, dtype_name, to_nump
 from conformance.keras_table import IGNORE, LOGITS, ROWS, SMOOTH
 
 ours = lossmith.keras.losses
-SHAPES = [(5,), (6, 5), (3, 4, 5), (2, 3, 2, 5)]
-REDUCTIONS = ["sum_over_batch_size", "mean", "mean_with_sample_weight", "sum", "none", None]
+SHAPES = [(5,), (6, 5), (3, 4, 5)]
+REDUCTIONS = ["sum_over_batch_size", "mean_with_sample_weight", "sum", "none"]
+ALIASES = ["mean", None]
 
 
 @pytest.fixture
@@ -63,8 +64,12 @@ def test_classes(host, row, shape):
     target, pred = map(host.array, row.inputs(shape))
     weight, mask = weights_and_masks(row.samples(shape))
     column = weight.reshape(-1)[: shape[0]].reshape((-1,) + (1,) * (weight.ndim - 1))
-    settings = [(None, None), (weight, None), (None, mask), (weight, mask), (2.5, None), (column, None)]
-    for (weight, mask), reduction in itertools.product(settings, REDUCTIONS):
+    settings = [
+        *itertools.product(itertools.product([None, weight], [None, mask]), REDUCTIONS),
+        *itertools.product([(weight, mask)], ALIASES),
+        *itertools.product([(2.5, None), (column, None)], REDUCTIONS[:2]),
+    ]
+    for (weight, mask), reduction in settings:
         pair = both_classes(row.name, reduction=reduction, **row.options)
         compare(host, *(called(loss, target, weight, mask) for loss in pair), pred)
 

@@ -19,17 +19,15 @@ TOKENS = np.array([[1, 2, 3, 0], [4, 1, 0, 0], [2, 2, 3, 4], [3, 0, 0, 0], [1, 4
 ACTIVATIONS = {"probability": "sigmoid", "distribution": "softmax", "positive": "softplus"}
 
 
-def head(row, features):
+def head(row, tokens):
     """An output that suits the row: one a step under the embedding's mask, or one a sequence."""
+    # Keras cannot fit a mask over steps to one loss a sequence.
+    features = layers.Embedding(5, 3, mask_zero=row.rank != 3)(tokens)
     if row.rank == 2:
         features = layers.GlobalAveragePooling1D()(features)
     output = layers.Dense(5, ACTIVATIONS.get(row.pred))(features)
     if row.pred == "probability" and "Categorical" in row.name:
         output = layers.Rescaling(0.9)(output)  # or Keras would take its input for a softmax's
-    if row.rank == 3:
-        output = layers.Reshape((4, 5))(
-            output
-        )  # drops the mask, which Keras cannot fit to one loss a sequence
     return layers.UnitNormalization()(output) if row.pred == "unit" else output
 
 
@@ -37,7 +35,7 @@ def trained(rows, module):
     """Each output's loss and all the weights, after one step on padded sequences with sample weights."""
     keras.utils.set_random_seed(0)
     tokens = keras.Input((4,), dtype="int32")
-    model = keras.Model(tokens, [head(row, layers.Embedding(5, 3, mask_zero=True)(tokens)) for row in rows])
+    model = keras.Model(tokens, [head(row, tokens) for row in rows])
     model.compile(keras.optimizers.SGD(0.5), [getattr(module, row.name)(**row.options) for row in rows])
     targets = [row.inputs((6, 4, 5))[0] for row in rows]
     weights = [np.random.default_rng(2).uniform(0.5, 2, row.samples((6, 4, 5))) for row in rows]
@@ -47,7 +45,6 @@ def trained(rows, module):
     return [history[f"{name}_loss"] for name in model.output_names], model.get_weights(), steps
 
 
-@pytest.mark.filterwarnings("ignore:Layer 'reshape")
 @pytest.mark.parametrize("part", range(4))
 def test_one_step_of_fit(part):
     """Several losses share a model, each with layers of its own, since tracing one takes seconds."""
@@ -59,7 +56,6 @@ def test_one_step_of_fit(part):
     assert all(step.any() for step in steps)
 
 
-@pytest.mark.filterwarnings("ignore:Layer 'reshape")
 @pytest.mark.parametrize("policy", ["mixed_float16", "mixed_bfloat16"])
 def test_mixed_precision(policy):
     rows = [row for row in ROWS if row.name in ("Huber", "SparseCategoricalFocalCrossentropy", "CTC")]

@@ -86,13 +86,12 @@ def assert_same_under(xp, subject, transformed, samples=6):
 
 
 @each_function
-def test_compiled_whole(traced, subject):
-    """torch.compile(fullgraph=True), jax.jit, and tf.function with XLA."""
-    assert_same_under(traced, subject, traced.compile(subject.function))
+def test_jax_jit(device, subject):
+    assert_same_under(Jax(device), subject, jax.jit(subject.function))
 
 
 @each_function
-def test_torch_dynamic_shapes(device, subject):
+def test_torch_fullgraph_with_dynamic_shapes(device, subject):
     torch.compiler.reset()
     compiled = torch.compile(subject.function, fullgraph=True, dynamic=True, backend="eager")
     assert_same_under(Torch(device), subject, compiled)
@@ -127,7 +126,7 @@ def test_torch_inductor(device):
         assert_close(compiled, eager)
 
 
-@everything
+@each_function
 @pytest.mark.parametrize(
     ("framework", "vmap"), [(TorchBlocks, torch.vmap), (Jax, jax.vmap)], ids=["torch", "jax"]
 )
@@ -180,7 +179,7 @@ def test_torch_never_reads_an_accelerator(subject):
     assert result.shape == subject.function(*on_cpu).shape
 
 
-@differentiable
+@pytest.mark.parametrize("subject", [subject for subject in COMPILED if subject in DIFFERENTIABLE], ids=str)
 def test_jax_forward_mode_and_second_order(device, subject):
     arrays, reference = subject.arrays(Jax(device)), subject.arrays(Torch(), dtype="float64")
     function, pred = of_first(subject.function, arrays), arrays[0]

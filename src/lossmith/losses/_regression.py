@@ -151,9 +151,11 @@ def quantile(
     >>> quantile([[0.0, 0.0]], [4.0], q=[0.25, 0.75], reduction="none").tolist()
     [[1.0, 3.0]]
     """
-    if not (isinstance(q, Sequence) or len(getattr(q, "shape", ())) > 0):
-        return elementwise(pred, target, **options).reduce(partial(_pinball, q=number(q, "q", high=1)))
-    levels = [number(level, "q", high=1) for level in cast(Sequence[float], q)]
+    if isinstance(q, int | float) or getattr(q, "shape", None) == ():
+        return elementwise(pred, target, **options).reduce(
+            partial(_pinball, q=number(cast(float, q), "q", high=1))
+        )
+    levels = [number(level, "q", high=1) for level in q]
     xp, array, truth, dtype = enter_loss(pred, target, options)
     column = xp.expand_dims(truth, axis=-1) if truth.ndim == array.ndim - 1 else truth
     if column.ndim and column.shape[-1] == 1:
