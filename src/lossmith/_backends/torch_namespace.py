@@ -71,7 +71,7 @@ class Operations(Backend):
         return x.to(dtype)
 
     def sum(self, x: Tensor, axis: int | None = None, keepdims: bool = False) -> Tensor:
-        return x.sum(axis, keepdims)
+        return x.sum() if axis is None and not keepdims else x.sum(axis, keepdims)
 
     def max(self, x: Tensor, axis: int | None = None, keepdims: bool = False) -> Tensor:
         return x.amax(() if axis is None else axis, keepdims)

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from functools import partial
 from typing import Any, Literal, TypeAlias, TypedDict
 
 from lossmith._backends import Array, Backend, DType, Kernel, Slope
@@ -130,8 +129,9 @@ class Batch:
                     xp, valid if axis is None else xp.all(valid, axis=axis, keepdims=True), dtype
                 )
                 weight = nan if weight is None else weight * nan
-            run = partial(guarded, mask=mask) if guard else apply
-            return *run(xp, formula, [pred, target, *parameters], axis), weight
+            inputs = pred, target, *parameters
+            terms = guarded(xp, formula, inputs, axis, mask) if guard else apply(xp, formula, inputs, axis)
+            return *terms, weight
 
         operands = (self.pred, self.target, self.weight, self.mask, *arrays)
         evaluate = xp.evaluate_whole if whole else self._evaluate
