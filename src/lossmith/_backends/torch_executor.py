@@ -9,7 +9,7 @@ from torch import Tensor
 
 from lossmith._backends.blocks import Index, block_of, partition, run_blocks
 from lossmith._backends.generic import Array, Backend, Kernel, Slope
-from lossmith._backends.torch_namespace import BLOCK, PLAIN, needs_replay, replay
+from lossmith._backends.torch_namespace import BLOCK, PLAIN, is_eager_cpu, needs_replay, replay
 
 BLOCK_SIZE_PER_THREAD = 1 << 18
 MAX_BLOCK_SIZE = 1 << 20
@@ -36,7 +36,7 @@ class _OnePass(torch.autograd.Function):
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
         gradient, *operands = ctx.saved_tensors
         kernel, axis, divisor = ctx.job
-        if needs_replay(upstream):
+        if needs_replay(upstream) or not is_eager_cpu(upstream):
             first, *others = operands
             (gradient,) = replay(
                 lambda x: PLAIN.evaluate(kernel, [x, *others], axis, divisor), [first], upstream
