@@ -39,13 +39,17 @@ def make_batch(xp: Backend, y_true: Array | None, y_pred: Array, axis: int | Non
 
 
 def broadcast_batch(y_true: Any, y_pred: Any, axis: int | None = None) -> Batch:
+    return make_batch(*broadcast(y_true, y_pred), axis)
+
+
+def broadcast(y_true: Any, y_pred: Any) -> tuple[Backend, Array, Array]:
     xp, y_true, y_pred = tensors(y_true, y_pred)
     y_true, y_pred = squeeze_or_expand_to_same_rank(y_true, y_pred)
     if tuple(y_true.shape) != tuple(y_pred.shape):  # adding zeros broadcasts unknown lengths too
         y_true = xp.astype(y_true, precision_of(xp, y_pred), copy=False)
         y_true = y_true + xp.astype(xp.zeros_like(y_pred), y_true.dtype, copy=False)
         y_pred = y_pred + xp.astype(xp.zeros_like(y_true), y_pred.dtype, copy=False)
-    return make_batch(xp, y_true, y_pred, axis)
+    return xp, y_true, y_pred
 
 
 def floats(y_true: Any, y_pred: Any) -> tuple[Backend, Array, Array, Array]:

@@ -53,7 +53,7 @@ def categorical_hinge(y_true: Any, y_pred: Any) -> Array:
 @unconverted
 def cosine_similarity(y_true: Any, y_pred: Any, axis: int = -1) -> Array:
     xp, target, pred, y_pred = floats(y_true, y_pred)
-    cosine, _ = floored_cosine(xp, pred, target, axis=axes(axis), least_length=keras.config.epsilon())
+    cosine = floored_cosine(xp, pred, target, axis=axes(axis), least_length=keras.config.epsilon())
     return in_dtype_of(xp, -xp.sum(cosine, axis=axes(axis)), y_pred)
 
 

@@ -9,7 +9,7 @@ from lossmith._backends import Array
 from lossmith._backends.autograph import unconverted
 from lossmith.keras._conventions import (
     axes,
-    broadcast_batch,
+    broadcast,
     floats,
     in_dtype_of,
     option,
@@ -27,13 +27,12 @@ def dice(y_true: Any, y_pred: Any, axis: Any = None) -> Array:
 
 @unconverted
 def tversky(y_true: Any, y_pred: Any, alpha: float = 0.5, beta: float = 0.5, axis: Any = None) -> Array:
-    batch = broadcast_batch(y_true, y_pred)  # Keras's Dice sums each side in its own shape, but not this
-    xp, target, pred, y_pred = floats(batch.target, batch.pred)
-    volumes, alpha, beta = (
-        measure(xp, pred, target, axes(axis)),
-        option(xp, alpha, pred),
-        option(xp, beta, pred),
-    )
+    _, y_true, y_pred = broadcast(
+        y_true, y_pred
+    )  # Keras's Dice sums each side in its own shape, but not this
+    xp, target, pred, y_pred = floats(y_true, y_pred)
+    alpha, beta = option(xp, alpha, pred), option(xp, beta, pred)
+    volumes = measure(xp, pred, target, axes(axis))
     return in_dtype_of(xp, missed_share(xp, volumes, alpha, beta, epsilon=keras.config.epsilon()), y_pred)
 
 

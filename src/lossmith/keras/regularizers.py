@@ -5,9 +5,9 @@ from typing import Any
 import keras
 
 from lossmith import penalties
-from lossmith._backends import Array
+from lossmith._backends import Array, find_backend
 from lossmith._backends.autograph import unconverted
-from lossmith.keras._conventions import as_tensor, register
+from lossmith.keras._conventions import as_tensor, option, register
 
 __all__ = ["L1", "L1L2", "L2", "l1", "l1_l2", "l2"]
 
@@ -19,14 +19,11 @@ class _Penalty(keras.regularizers.Regularizer):
     @unconverted
     def __call__(self, x: Any) -> Array:
         x = as_tensor(x)
-        total: Any = 0.0
+        xp, total = find_backend(x)[0], 0.0
         for name, penalty in [("l1", penalties.l1), ("l2", penalties.l2)]:
-            factor = getattr(self, name, 0.0)  # a float, or a tensor
+            factor = option(xp, getattr(self, name, 0.0), x)
             if not isinstance(factor, float) or factor:
-                value = penalty(x)
-                total += value * (
-                    factor if isinstance(factor, float) else keras.ops.cast(factor, value.dtype)
-                )
+                total += penalty(x) * factor
         return keras.ops.cast(total, x.dtype)
 
 

@@ -81,13 +81,11 @@ class Batch:
     def spoil(self, valid: Array | None) -> None:
         """Turn the losses of invalid items, and their gradients, into NaN."""
         if valid is not None:
-            self.multiply_weight(_nan_unless(self.xp, valid, self.dtype))
+            self.multiply_weight(_nan_unless(self.xp, valid, self.axis, self.dtype))
 
     @unconverted
     def require(self, valid: Array, message: str) -> None:
         """Unless `valid` holds for each unmasked item, raise ValueError, or in a trace make its loss NaN."""
-        if self.axis is not None:
-            valid = self.xp.all(valid, axis=self.axis, keepdims=True)
         self.spoil(check(self.xp, valid if self.mask is None else valid | ~self.mask, message))
 
     def reduce_given(self, losses: Array) -> Array:
@@ -125,9 +123,7 @@ class Batch:
             if target_range is not None and not has_labels:
                 valid = both(valid, check_range(xp, target, target_range))
             if valid is not None:
-                nan = _nan_unless(
-                    xp, valid if axis is None else xp.all(valid, axis=axis, keepdims=True), dtype
-                )
+                nan = _nan_unless(xp, valid, axis, dtype)
                 weight = nan if weight is None else weight * nan
             inputs = pred, target, *parameters
             terms = guarded(xp, formula, inputs, axis, mask) if guard else apply(xp, formula, inputs, axis)
@@ -140,7 +136,11 @@ class Batch:
             return losses if axis is None else xp.squeeze(losses, axis=axis)
         if self.reduction == "sum":
             return evaluate(kernel, operands, axis, 1)
-        weight = self._total_weight() if self.normalizer is None else self._scalar_normalizer()
+        weight = (
+            self._total_weight()
+            if self.normalizer is None
+            else self.one_number(self.normalizer, "normalizer")
+        )
         if self.reduction == "totals":
             total = evaluate(kernel, operands, axis, 1)
             return total, xp.scalar(weight, dtype, total) if isinstance(weight, int) else weight
@@ -193,13 +193,14 @@ class Batch:
             total if isinstance(repeats, int) and repeats == 1 else total * xp.scalar(repeats, dtype, total)
         )
 
-    def _scalar_normalizer(self) -> Any:
-        if type(self.normalizer) in (int, float):
-            return self.normalizer
-        normalizer = convert(self.xp, self.normalizer, self.pred)
-        if any(n != 1 for n in normalizer.shape):
-            raise ValueError(f"normalizer must be one number, got shape {tuple(normalizer.shape)}.")
-        return self.xp.reshape(self.xp.astype(normalizer, self.dtype), ())
+    def one_number(self, value: Any, name: str) -> Any:
+        """A Python number as it is, and anything else as a 0-d array."""
+        if type(value) in (int, float):
+            return value
+        array = convert(self.xp, value, self.pred)
+        if any(n != 1 for n in array.shape):
+            raise ValueError(f"{name} must be one number, got shape {tuple(array.shape)}.")
+        return self.xp.reshape(self.xp.astype(array, self.dtype), ())
 
 
 def _as_given(xp: Backend, losses: Array, _: None) -> Terms:
@@ -212,5 +213,8 @@ def _effective_weight(xp: Backend, weight: Array | None, mask: Array | None, dty
     return neutral(xp, weight, mask, dtype)
 
 
-def _nan_unless(xp: Backend, valid: Array, dtype: DType) -> Array:
+def _nan_unless(xp: Backend, valid: Array, axis: int | None, dtype: DType) -> Array:
+    """1 for each item that is valid throughout, and NaN for the others."""
+    if axis is not None and valid.shape[axis] != 1:
+        valid = xp.all(valid, axis=axis, keepdims=True)
     return xp.where(valid, xp.scalar(1, dtype, valid), math.nan)

@@ -9,7 +9,7 @@ import numpy as np
 from lossmith._backends import NUMPY, Array, Backend, backend_of, pytree_children
 from lossmith._backends.autograph import unconverted
 from lossmith._backends.lattice import IMPOSSIBLE
-from lossmith._inputs import both, convert, has_labels, label_column, neutral, precision_of
+from lossmith._inputs import both, has_labels, label_column, neutral, precision_of
 from lossmith.losses._batch import Batch, Reduce
 from lossmith.losses._categorical import LOGITS, reduce_log_loss
 from lossmith.losses._cosine import inverse_magnitude, unit_vectors
@@ -197,10 +197,7 @@ def _cosines(batch: Batch, keys: Array | None, temperature: Array | float) -> Ar
     if type(temperature) in (int, float):
         temperature = positive(temperature, "temperature")
     else:
-        temperature = xp.astype(convert(xp, temperature, batch.pred), batch.dtype)
-        if any(n != 1 for n in temperature.shape):
-            raise ValueError(f"temperature must be one number, got shape {tuple(temperature.shape)}.")
-        temperature = xp.reshape(temperature, (1,) * batch.pred.ndim)
+        temperature = xp.reshape(batch.one_number(temperature, "temperature"), (1,) * batch.pred.ndim)
         batch.require(temperature > 0, "temperature must be positive.")
     queries = unit(batch.pred)
     return xp.matmul(queries / temperature, xp.matrix_transpose(queries if keys is None else unit(keys)))

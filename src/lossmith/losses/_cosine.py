@@ -108,9 +108,9 @@ def padded_cosine(xp: Backend, a: Array, b: Array, *, axis: int, epsilon: float)
     return _cosine(xp, a, b, axis, lambda squared: 1 / xp.sqrt(squared + epsilon))
 
 
-def floored_cosine(xp: Backend, a: Array, b: Array, *, axis: int, least_length: float) -> Terms:
+def floored_cosine(xp: Backend, a: Array, b: Array, *, axis: int, least_length: float) -> Array:
     """The cosine, where no vector counts as shorter than `least_length`."""
-    return _cosine(xp, a, b, axis, lambda squared: 1 / xp.sqrt(xp.clip(squared, least_length**2)))[0], None
+    return _cosine(xp, a, b, axis, lambda squared: 1 / xp.sqrt(xp.clip(squared, least_length**2)))[0]
 
 
 def unit_vectors(xp: Backend, x: Array, axis: int) -> Array:

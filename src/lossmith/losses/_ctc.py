@@ -113,7 +113,7 @@ def read_spelling(batch: Batch, inside: Array, classes: Any, error: type[Excepti
     """The batch's targets as indices, checked where they are `inside` their length."""
     message = "Label {value:.9g} is outside 0 to {high}. Pad the targets with the blank."
     labels, _, valid = read_labels(batch.xp, batch.pred, classes, inside, None, message, error)
-    batch.spoil(None if valid is None else batch.xp.all(valid, axis=-1, keepdims=True))
+    batch.spoil(valid)
     return labels
 
 

@@ -9,6 +9,7 @@ from lossmith.losses._entry import classwise, elementwise
 from lossmith.losses._formula import Terms
 from lossmith.losses._hinge import reduce_signed
 from lossmith.losses._logs import TARGET_RANGE
+from lossmith.losses._regression import huber_error
 
 
 @unconverted
@@ -69,6 +70,6 @@ def binary_sparsemax(scores: Array, target: Array, **options: Unpack[Reduce]) ->
 
 
 def _smoothed_hinge(xp: Backend, scores: Array, sign: Array) -> Terms:
-    excess = xp.relu(1 - sign * scores)
-    clipped = xp.clip(excess, None, 2.0)
-    return 0.5 * clipped * (excess - 0.5 * clipped), lambda: (sign * clipped, -0.5)
+    losses, slope = huber_error(xp, xp.relu(1 - sign * scores), 0.0, delta=2.0)
+    assert slope is not None
+    return 0.5 * losses, lambda: (sign * slope(), -0.5)

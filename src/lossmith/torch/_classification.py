@@ -63,8 +63,7 @@ def binary_cross_entropy_with_logits(
     require_floating(input.dtype)
     dtype = target.dtype  # torch builds the result in place from the target
     batch = make_batch(input, target, dtype, reduction, weight=from_the_right(weight, input), by_count=True)
-    pos_weight = None if pos_weight is None else from_the_right(pos_weight.to(batch.dtype), input)
-    return returned(batch.reduce(sigmoid_log_loss, pos_weight), dtype)
+    return returned(batch.reduce(sigmoid_log_loss, from_the_right(pos_weight, input)), dtype)
 
 
 def _require_same_size(input: Tensor, target: Tensor) -> None:
@@ -175,8 +174,7 @@ def _softmax_log_loss(
     elif ignore_index >= 0:
         raise RuntimeError("ignore_index is not supported for floating point target")
     else:
-        dtype = torch.promote_types(dtype, target.dtype)
-        dtype = dtype if weight is None else torch.promote_types(dtype, weight.dtype)
+        dtype = result_type(input, target, weight)
         batch = make_batch(
             input, target, dtype, reduction, class_axis(input, weight), layer=layer, by_count=True
         )

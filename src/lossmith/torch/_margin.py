@@ -102,7 +102,7 @@ def cosine_embedding_loss(
     batch = make_batch(input1, input2, dtype, reduction, target.ndim)
     similarity = partial(padded_cosine, axis=target.ndim, epsilon=1e-12)
     formula = partial(cosine_contrast, similarity=similarity, margin=float(margin), steep=True)
-    return returned(batch.reduce(formula, sign.to(batch.dtype)), dtype)
+    return returned(batch.reduce(formula, sign), dtype)
 
 
 def multi_margin_loss(
@@ -157,8 +157,7 @@ def multilabel_margin_loss(
         raise RuntimeError(f"Class indices must be int64, got {target.dtype}.")
     labels, classes = target.reshape(scores.shape), scores.shape[1]
     batch = make_batch(scores, None, input.dtype, reduction, 1, weight=1 / classes, by_count=True)
-    valid = check_range(TORCH, labels, Range(-1, classes - 1, _LABEL_MESSAGE, RuntimeError))
-    batch.spoil(None if valid is None else valid.all(1, keepdim=True))
+    batch.spoil(check_range(TORCH, labels, Range(-1, classes - 1, _LABEL_MESSAGE, RuntimeError)))
     listed = ((labels < 0).cumsum(1) == 0).to(batch.dtype)  # each row's labels end at its first -1
     batch.target = torch.zeros_like(listed).scatter_add(1, labels.clamp(0, classes - 1), listed)
     loss = batch.reduce(partial(paired_hinge, axis=1, margin=1.0))
