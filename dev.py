@@ -21,9 +21,12 @@ def python():
     if not installed.exists() or installed.read_bytes() != wanted:
         venv.create(ENVIRONMENT, with_pip=True, symlinks=os.name != "nt")
         print(f"Installing into {ENVIRONMENT}", flush=True)
-        subprocess.run(
-            [interpreter, "-m", "pip", "install", "-qr", "requirements-dev.txt"], cwd=ROOT, check=True
-        )
+        install = ["pip", "install", "--no-compile", "-qr", "requirements-dev.txt"]
+        subprocess.run([interpreter, "-m", *install], cwd=ROOT, check=True)
+        # pip would byte-compile on one core, the packages' own tests included. Like pip, pass over the
+        # files that do not compile: some are written for a newer Python.
+        compile_all = ["compileall", "-qq", "-j0", "-x", r"site-packages.*[/\\]tests[/\\]", ENVIRONMENT]
+        subprocess.run([interpreter, "-W", "ignore", "-m", *compile_all], check=False)
         installed.write_bytes(wanted)
     return str(interpreter)
 
