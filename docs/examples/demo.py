@@ -5,8 +5,6 @@ import os
 from concurrent.futures import ProcessPoolExecutor
 
 import digits
-import train_jax
-import train_torch
 
 TOLERANCE = 1e-5
 
@@ -19,6 +17,10 @@ def train_keras_on(backend):
 
 
 def main():
+    # Here, or each process that is spawned for Keras would import both frameworks too.
+    import train_jax
+    import train_torch
+
     batchings = digits.ONE_BATCH, digits.MICRO_BATCHES
     runs = [loop.train(parts) for loop in (train_torch, train_jax) for parts in batchings]
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
