@@ -1,5 +1,6 @@
 """Options and fixtures shared by tests/ and conformance/."""
 
+import gc
 import os
 
 import pytest
@@ -30,16 +31,39 @@ def _chosen(config):
     return {name: kind for name, kind in FRAMEWORKS.items() if not (without and name == "tensorflow")}
 
 
+def _share_jax_compiles(config):
+    """Workers and runs compile the same programs, and an eager loop compiles its own on every call."""
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(config.rootpath / ".jax_cache"))
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+    # A worker may meet an entry that another is still writing. JAX then warns, and compiles.
+    config.addinivalue_line("filterwarnings", "ignore:Error reading persistent compilation cache entry")
+
+
 def pytest_configure(config):
     config.addinivalue_line("markers", "tensorflow: needs TensorFlow")
     config.addinivalue_line("markers", "keras_reference: needs Keras to run on TensorFlow")
     device = config.getoption("--device")
     if device == "cpu":
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
+        _share_jax_compiles(config)
         return
     for name, kind in _chosen(config).items():
         if kind.differentiates and not kind(device).has_gpu():
             raise pytest.UsageError(f"--device cuda, but {name} finds no CUDA device")
+
+
+def pytest_collection(session):
+    """Runs in each process that will run tests, which xdist's controller is not."""
+    # The frameworks make millions of lasting objects, which the collector would walk again and again.
+    gc.set_threshold(100_000)
+    if session.config.getoption("--device") == "cpu":
+        from conformance import cheap_compiles
+
+        cheap_compiles.install()
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 def pytest_generate_tests(metafunc):
@@ -66,6 +90,8 @@ def pytest_collection_modifyitems(config, items):
     for item in items:
         if "jax" in item.name:  # eager JAX compiles each operation once a process, so keep it in one
             item.add_marker(pytest.mark.xdist_group("jax"))
+        elif "xp" in getattr(item, "fixturenames", ()):  # thousands of short tests, slow to hand out singly
+            item.add_marker(pytest.mark.xdist_group(item.originalname))
     unwanted = set()
     if config.getoption("--without-tensorflow"):
         unwanted |= {"tensorflow", "keras_reference"}

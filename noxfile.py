@@ -42,7 +42,8 @@ def conformance(session):
     once = "not (test_core or test_dtypes or rank1 or rank2 or test_configs or saved_model)"
     for backend in sorted({"jax", "torch"} - {first}):
         files = "conformance/test_keras.py", "conformance/test_keras_models.py"
-        pytest(session, *files, "-k", once, KERAS_BACKEND=backend)
+        # Optimising the machine code of a model that takes one step is slow. The demo fits an optimised one.
+        pytest(session, *files, "-k", once, KERAS_BACKEND=backend, JAX_DISABLE_MOST_OPTIMIZATIONS="1")
 
 
 @nox.session

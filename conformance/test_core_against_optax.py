@@ -9,6 +9,7 @@ import pytest
 from optax import losses as optax
 
 from conformance.catalog import class_weights, draw
+from conformance.cheap_compiles import CHEAP
 from conformance.frameworks import assert_close
 from lossmith import losses
 
@@ -89,9 +90,9 @@ def reference(name):
     rng = np.random.default_rng(0)
     pred, target = (kind(shape, rng) if callable(kind) else draw(kind, shape, rng) for kind in kinds)
     with jax.enable_x64(True):
-        value, gradient = jax.jit(lambda x, y: (theirs(x, y), jax.grad(lambda x: theirs(x, y).sum())(x)))(
-            pred, target
-        )
+        value, gradient = jax.jit(
+            lambda x, y: (theirs(x, y), jax.grad(lambda x: theirs(x, y).sum())(x)), compiler_options=CHEAP
+        )(pred, target)
         return pred, target, np.asarray(value), np.asarray(gradient)
 
 
