@@ -79,7 +79,8 @@ def test_uneven_parts_add_up_to_one_batch(xp, loss):
             xp.array(pred[rows])
         )
 
-    parts, power = [slice(0, 1), slice(1, 6)], 1 if loss.additive else 2
+    # Four rows, as are kept from the mask above, since eager JAX compiles for each shape.
+    parts, power = [slice(0, 1), slice(1, 5), slice(5, 6)], 1 if loss.additive else 2
     totals, weights = zip(*(part(rows, reduction="totals") for rows in parts), strict=True)
     assert all(map(xp.owns, totals + weights))
     whole = part(slice(None)) ** power

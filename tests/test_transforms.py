@@ -10,6 +10,7 @@ import torch
 from torch.autograd import forward_ad
 
 from conformance.catalog import LOSSES, METRICS, ONE_OF_EACH, draw
+from conformance.cheap_compiles import CHEAP
 from conformance.frameworks import Jax, TensorFlow, Torch, TorchBlocks, assert_close
 from lossmith import losses, penalties
 
@@ -94,9 +95,13 @@ def test_jax_jit(device, subject):
 def test_torch_fullgraph_with_dynamic_shapes(device, subject):
     torch.compiler.reset()
     compiled = torch.compile(subject.function, fullgraph=True, dynamic=True, backend="eager")
-    assert_same_under(Torch(device), subject, compiled)
+
+    def tracked(pred, *others):  # or the value and the gradient would each trace the same code
+        return compiled(pred.requires_grad_(subject in DIFFERENTIABLE), *others)
+
+    assert_same_under(Torch(device), subject, tracked)
     with torch.compiler.set_stance("fail_on_recompile"):
-        assert_same_under(Torch(device), subject, compiled, samples=9)
+        assert_same_under(Torch(device), subject, tracked, samples=9)
 
 
 def test_torch_inductor(device):
@@ -184,7 +189,8 @@ def test_jax_forward_mode_and_second_order(device, subject):
     arrays, reference = subject.arrays(Jax(device)), subject.arrays(Torch(), dtype="float64")
     function, pred = of_first(subject.function, arrays), arrays[0]
     exact = of_first(subject.function, reference)
-    first, second = jax.jit(lambda x: (jax.jacfwd(function)(x), jax.hessian(function)(x)))(pred)
+    both = jax.jit(lambda x: (jax.jacfwd(function)(x), jax.hessian(function)(x)), compiler_options=CHEAP)
+    first, second = both(pred)
     assert_close(first, torch.func.grad(exact)(reference[0]))
     assert_close(second, torch.autograd.functional.hessian(exact, reference[0]))
 
@@ -198,8 +204,14 @@ def test_tensorflow_unknown_dimensions(device, subject, xla):
     xp = TensorFlow(device)
     specs = [tf.TensorSpec([None] * x.ndim, x.dtype) for x in subject.arrays(xp)]
     function = tf.function(subject.function, input_signature=specs, jit_compile=xla)
+
+    def taped(pred, *others):  # or the value and the gradient would each compile a forward pass
+        with tf.GradientTape() as tape:
+            tape.watch(pred)
+            return function(pred, *others)
+
     for samples in (9,) if xla else (6, 9):  # XLA compiles each size anew
-        assert_same_under(xp, subject, function, samples)
+        assert_same_under(xp, subject, taped if xla and subject in DIFFERENTIABLE else function, samples)
 
 
 @pytest.mark.tensorflow
