@@ -1,16 +1,15 @@
-"""One row for each form of each core loss and metric. It drives tests, benchmarks and docs/support.md."""
+"""One row for each form of each core loss. It drives tests, benchmarks and docs/support.md."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-import sklearn.metrics as sk
 import torch
 import torch.nn.functional as F
 
 from conformance import peers
-from lossmith import losses, metrics
+from lossmith import losses
 
 
 def draw(kind, shape, rng):
@@ -286,78 +285,3 @@ LOSSES = [
 
 #: The form of each loss with the most options, for checks that cost seconds a row.
 ONE_OF_EACH = list({row.function: row for row in LOSSES}.values())
-
-
-@dataclass(frozen=True)
-class Metric:
-    function: Callable
-    stream: type
-    task: str
-    peer: Callable  # scikit-learn's: peer(true labels, chosen labels, sample_weight=)
-    fixed: tuple = ()
-
-    CLASSES = 4
-
-    def __str__(self):
-        return "-".join([self.function.__name__, self.task, *(str(value) for _, value in self.fixed)])
-
-    @property
-    def options(self):
-        size = {"binary": {}, "multiclass": {"num_classes": 4}, "multilabel": {"num_labels": 4}}
-        return size[self.task] | dict(self.fixed)
-
-    def inputs(self, samples, seed=0):
-        rng = np.random.default_rng(seed)
-        shape = (samples,) if self.task == "binary" else (samples, self.CLASSES)
-        target = draw("label" if self.task == "multiclass" else "binary", shape, rng).astype(np.int64)
-        return draw("probability", shape, rng), target
-
-    def expected(self, pred, target, weight=None):
-        chosen = pred.argmax(-1) if self.task == "multiclass" else (pred > 0.5).astype(int)
-        return self.peer(target, chosen, sample_weight=weight)
-
-
-def _pooled(peer):
-    """A binary metric over all the decisions of a multilabel task."""
-
-    def pooled(true, chosen, sample_weight):
-        weight = None if sample_weight is None else np.repeat(sample_weight, true.shape[1])
-        return peer(true.ravel(), chosen.ravel(), sample_weight=weight)
-
-    return pooled
-
-
-_RATIOS = [
-    (metrics.precision, metrics.Precision, sk.precision_score),
-    (metrics.recall, metrics.Recall, sk.recall_score),
-    (metrics.f1, metrics.F1, sk.f1_score),
-]
-
-METRICS = [
-    *(
-        Metric(function, stream, task, multilabel_peer if task == "multilabel" else peer)
-        for function, stream, peer, multilabel_peer in [
-            (metrics.accuracy, metrics.Accuracy, sk.accuracy_score, _pooled(sk.accuracy_score)),
-            (metrics.mcc, metrics.MCC, sk.matthews_corrcoef, _pooled(sk.matthews_corrcoef)),
-            (
-                metrics.confusion_matrix,
-                metrics.ConfusionMatrix,
-                sk.confusion_matrix,
-                sk.multilabel_confusion_matrix,
-            ),
-        ]
-        for task in ("binary", "multiclass", "multilabel")
-    ),
-    *(
-        Metric(function, stream, "binary", partial(peer, zero_division=0))
-        for function, stream, peer in _RATIOS
-    ),
-    *(
-        Metric(
-            function, stream, task, partial(peer, average=average, zero_division=0), (("average", average),)
-        )
-        for function, stream, peer in _RATIOS
-        for task in ("multiclass", "multilabel")
-        for average in ("micro", "macro", "weighted", None)
-    ),
-]

@@ -4,8 +4,9 @@ import inspect
 import re
 from pathlib import Path
 
-from conformance.catalog import METRICS, ONE_OF_EACH
+from conformance.catalog import ONE_OF_EACH
 from conformance.departures import DEPARTURES
+from conformance.metric_catalog import METRICS
 from lossmith import custom, losses, penalties
 
 DOCS = Path(__file__).parents[1] / "docs"

@@ -13,6 +13,13 @@ def to_numpy(x):
     return np.asarray(x.numpy() if hasattr(x, "numpy") else x).astype(np.float64)
 
 
+def leaves(nest):
+    """The arrays in dicts, lists and tuples."""
+    if isinstance(nest, dict | list | tuple):
+        return [x for part in (nest.values() if isinstance(nest, dict) else nest) for x in leaves(part)]
+    return [nest]
+
+
 def dtype_name(x):
     return getattr(x.dtype, "name", None) or str(x.dtype).rpartition(".")[2]
 
@@ -69,7 +76,7 @@ class Framework:
     def owns(self, x):
         return isinstance(x, np.ndarray | np.generic)
 
-    def wide(self):
+    def wide(self, on=True):
         """A context in which float64 exists."""
         return contextlib.nullcontext()
 
@@ -79,6 +86,8 @@ class NumPyBlocks(Framework):
 
     def prepare(self, monkeypatch):
         monkeypatch.setattr("lossmith._backends.numpy.BLOCK_SIZE", 7)
+        monkeypatch.setattr("lossmith.metrics._sums.PIECE_SIZE", 7)
+        monkeypatch.setattr("lossmith.metrics._ranking.SCORES_PER_NUMPY_GROUP", 1)
         use_small_chunks(monkeypatch)
 
 
@@ -137,11 +146,15 @@ class Torch(Framework):
 
 
 class TorchBlocks(Torch):
-    """Through the executor and the stated derivatives, with blocks so small that every test crosses several."""
+    """Through the executor and the stated derivatives, with blocks so small that every test crosses several.
+
+    Its metrics run in torch's own operations, as they do on a GPU.
+    """
 
     compiles = False
 
     def prepare(self, monkeypatch):
+        monkeypatch.setattr("lossmith._backends.torch.Torch.prefers_numpy", False)
         monkeypatch.setattr("lossmith._backends.torch.MIN_EXECUTOR_SIZE", 1)
         monkeypatch.setattr("lossmith._backends.torch_executor.MAX_BLOCK_SIZE", 7)
         use_small_chunks(monkeypatch)
@@ -166,10 +179,10 @@ class Jax(Framework):
 
         return isinstance(x, jax.Array)
 
-    def wide(self):
+    def wide(self, on=True):
         import jax
 
-        return jax.enable_x64(True)
+        return jax.enable_x64(on)
 
     def gradient(self, function, x, upstream=1.0):
         import jax

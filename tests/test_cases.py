@@ -71,6 +71,20 @@ VALUES = [
     case("macro_recall_ignored_class", metrics.recall, [0, 1, 0, 2, 2], [0, 1, 1, 2, 2], 0.75, num_classes=3,
          ignore_index=0, **MACRO),
     case("binary_f1_single_column", metrics.f1, [[0.875], [0.125], [0.125], [0.25]], [[1.0], [0], [0], [0]], 1),
+    case("auroc_large_logits_float32", metrics.roc_auc, [20.0, 21.0, 22.0, 23.0], [0, 0, 1, 1], 1),
+    case("auroc_large_logits_float32-bins", metrics.roc_auc, [20.0, 21.0, 22.0, 23.0], [0, 0, 1, 1], 1, bins=4096),
+    case("auroc_small_probs", metrics.roc_auc, [0.001, 0.002, 0.003, 0.004], [0, 0, 1, 1], 1),
+    case("auroc_small_probs-bins", metrics.roc_auc, [0.001, 0.002, 0.003, 0.004], [0, 0, 1, 1], 1, bins=4096),
+    case("auroc_one_class", metrics.roc_auc, [0.25, 0.5, 0.75], [1, 1, 1], nan),
+    case("ap_no_positives", metrics.average_precision, [0.25, 0.5, 0.75], [0, 0, 0], nan),
+    case("macro_auroc_absent_class", metrics.roc_auc, [[0.75, 0.125, 0.125], [0.125, 0.75, 0.125]] * 2, [0, 1] * 2, 1,
+         num_classes=3, **MACRO),
+    case("r2_large_offset", metrics.r2, 100000.5 + np.arange(4), 100000.0 + np.arange(4), 0.8),
+    case("cosine_tiny_norm-metric", metrics.cosine_similarity, [[3e-10, 4e-10]], [[4e-10, 3e-10]], 0.9599999937827508),
+    case("cosine_f16-metric", metrics.cosine_similarity, [[300.0, 400.0]], [[400.0, 300.0]], 0.96, dtype="float16"),
+    case("mse_column_vs_flat-metric", metrics.mse, [[1.0], [4.0], [7.0]], [1.0, 4.0, 7.0], 0),
+    case("mse_f16_square_overflows-metric", metrics.mse, [[300.0, 0, 0, 0]], [[0.0] * 4], 22500, dtype="float16"),
+    case("mse_float64_kept-metric", metrics.mse, [[100000001.0]], [[100000000.0]], 1, dtype="float64"),
     case("threshold_exactly_met", metrics.accuracy, [0.5, 0.5], [1, 1], 0),
 ]
 # fmt: on
@@ -159,6 +173,13 @@ def pooled(loss, xp, pred, target, sizes, **options):
     return sum(total for total, _ in parts) / sum(weight for _, weight in parts)
 
 
+def streamed(metric, xp, pred, target, sizes):
+    tracker = metrics.Tracker(metric)
+    for a, b in itertools.pairwise(np.cumsum([0, *sizes])):
+        tracker.update(xp.array(pred[a:b]), xp.array(target[a:b]))
+    return tracker.compute()
+
+
 def test_ce_accumulated_uneven(xp):
     logits, labels = [[0.0, 4.0]] + [[2.0, 0.0]] * 3, [0] * 4
     assert_close(pooled(softmax_ce, xp, logits, labels, [1, 3]), 1.0997334902616818)
@@ -170,24 +191,33 @@ def test_ce_accumulated_uneven(xp):
 
 
 def test_evaluate_short_last_batch(xp):
-    assert_close(pooled(losses.mse, xp, [[0.0]] * 3, [[1.0], [1.0], [4.0]], [2, 1]), 6)
+    assert_close(streamed(metrics.MeanLoss("mse"), xp, [[0.0]] * 3, [[1.0], [1.0], [4.0]], [2, 1]), 6)
 
 
 def test_mse_metric_rank1_uneven_batches(xp):
-    assert_close(pooled(losses.mse, xp, [0.0] * 3, [1.0, 1.0, 4.0], [2, 1]), 6)
+    assert_close(streamed(metrics.MSE(), xp, [0.0] * 3, [1.0, 1.0, 4.0], [2, 1]), 6)
 
 
 def test_evaluate_masked_batch_size(xp):
     logits, labels = [[[0.0, 4.0]] * 3, [[2.0, 0.0]] * 3], [[0, -1, -1], [0, 0, 0]]
     for sizes in ([2], [1, 1]):
-        assert_close(pooled(softmax_ce, xp, logits, labels, sizes, ignore_index=-1), 1.0997334902616818)
+        assert_close(
+            streamed(metrics.MeanLoss(softmax_ce, ignore_index=-1), xp, logits, labels, sizes),
+            1.0997334902616818,
+        )
 
 
 def test_accuracy_logits_split_batches(xp):
-    tracker = metrics.Tracker(metrics.Accuracy(from_logits=True))
-    tracker.update(xp.array([0.25, 0.375]), xp.array([1, 1]))
-    tracker.update(xp.array([-2.0, 3.0]), xp.array([0, 1]))
-    assert float(tracker.compute()) == 1
+    assert_close(
+        streamed(metrics.Accuracy(from_logits=True), xp, [0.25, 0.375, -2, 3], [1, 1, 0, 1], [2, 2]), 1
+    )
+
+
+@pytest.mark.parametrize("bins", [None, 4096])
+def test_auroc_logits_split_batches(xp, bins):
+    assert_close(
+        streamed(metrics.RocAuc(bins=bins), xp, [0.25, 0.375, -0.25, -0.125], [1, 1, 0, 0], [2, 2]), 1
+    )
 
 
 def test_accuracy_sampler_padding(xp):
@@ -215,18 +245,21 @@ def test_count_past_2pow24(xp):
 
 def test_count_past_2pow31(xp):
     metric, hits = metrics.ConfusionMatrix(num_classes=2), xp.array([1, 1, 1, 1])
-    preset = {"high": xp.array([[0, 0], [0, 2.0**31]]), "low": xp.array([[0, 0], [0, -2.0]])}
+    words = {"high": xp.array([[0, 0], [0, 2.0**31]]), "low": xp.array([[0, 0], [0, -2.0]])}
+    preset = {"matrix(num_classes=2)": words}
     for update in updaters(xp, metric):
         assert to_numpy(metric.compute(update(preset, hits, hits)))[1, 1] == 2147483650
 
 
 def test_weighted_mean_stalls(xp):
-    metric, no, yes = metrics.ConfusionMatrix(), xp.array([0]), xp.array([1])
+    metric, zero, one = metrics.Mean(), xp.array([0.0]), xp.array([1.0])
     for update in updaters(xp, metric):
-        state = update(metric.init(like=yes), yes, yes, weight=xp.array([2.0**24]))
-        for _ in range(100):
-            state = update(update(state, yes, yes, weight=xp.array([1.0])), no, yes, weight=xp.array([1.0]))
-        assert to_numpy(metric.compute(state)).sum() == 16777416
+        state = update(metric.init(like=one), zero, weight=xp.array([2.0**24]))
+        for _ in range(200):
+            state = update(state, one, weight=one)
+        held = metric.to_arrays(state)
+        assert float(held["values().high"][1]) + float(held["values().low"][1]) == 16777416
+        assert_close(metric.compute(state), 200 / 16777416)
 
 
 def test_mcc_large(xp):

@@ -1,239 +1,277 @@
-"""The metric protocol, and what holds for every metric of the catalog."""
+"""What holds for every metric of the catalog."""
 
-import dataclasses
 import math
-from fractions import Fraction
 
 import jax
 import numpy as np
+import pandas as pd
 import pytest
-import sklearn.metrics as sk
 import torch
 
-from conformance.catalog import METRICS
-from conformance.frameworks import Jax, Torch, assert_close, to_numpy
+from conformance.frameworks import Jax, TensorFlow, Torch, leaves, to_numpy
+from conformance.metric_catalog import (
+    METRICS,
+    TASKS,
+    assert_all_match,
+    assert_same,
+    collection,
+    one_of_each,
+    pick,
+    rows_of,
+    seeded,
+    weights_and_mask,
+)
 from lossmith import metrics
 
-every_metric = pytest.mark.parametrize("row", METRICS, ids=str)
+every_task = pytest.mark.parametrize("task", TASKS)
 
 
-def five(classes):
-    macro = {"num_classes": classes, "average": "macro"}
-    return metrics.Collection(
-        {
-            "precision": metrics.Precision(**macro),
-            "accuracy": metrics.Accuracy(num_classes=classes),
-            "recall": metrics.Recall(**macro),
-            "f1": metrics.F1(**macro),
-            "mcc": metrics.MCC(num_classes=classes),
-        }
-    )
+def arrays(xp, *data):
+    return [x if x is None else xp.array(x) for x in data]
 
 
 def test_the_catalog_lists_every_metric():
-    assert {row.function.__name__ for row in METRICS} == {name for name in metrics.__all__ if name.islower()}
+    others = {"bootstrap", "classification_report"}
+    assert {row.function.__name__ for row in METRICS} == set(filter(str.islower, metrics.__all__)) - others
 
 
-@every_metric
-def test_batching_never_changes_a_result(xp, row):
-    metric, (pred, target) = row.stream(**row.options), row.inputs(50)
-    order = np.random.default_rng(0).permutation(50)
-    shards = [metric.init(like=xp.array(pred)), metric.init()]
-    for turn, batch in enumerate(np.split(order, [1, 1, 20, 37])):
-        padded, mask = np.concatenate([batch, [0, 0]]).astype(int), np.arange(len(batch) + 2) < len(batch)
-        scores, labels = pred[padded], target[padded]
-        scores[~mask], labels[~mask] = math.nan, -7
-        shards[turn % 2] = metric.update(shards[turn % 2], xp.array(scores), xp.array(labels), mask=mask)
-    result = metric.compute(metric.merge(*shards))
-    assert_close(result, row.expected(pred, target))
-    assert np.array_equal(to_numpy(result), to_numpy(metric(xp.array(pred), xp.array(target))))
+@every_task
+@pytest.mark.parametrize("weighted", [False, True])
+def test_splitting_shuffling_padding_and_merge_order_change_nothing(xp, task, weighted):
+    rows, (pred, target), rng = rows_of(task), seeded(task, 90, weighted), np.random.default_rng(0)
+    everything, weight = collection(rows), weights_and_mask(90)[0] if weighted else None
+    shards = [everything.init(like=xp.array(pred)), everything.init(), everything.init(), everything.init()]
+    for turn, batch in enumerate(np.split(rng.permutation(90), [1, 1, 30, 61])):
+        padded, mask = np.append(batch, [0, 0]), np.arange(len(batch) + 2) < len(batch)
+        data = [pick(x, padded if turn % 2 else batch) for x in (pred, target, weight)]
+        for x in data if turn % 2 else []:
+            if x is not None:
+                x[~mask] = math.nan if x.dtype.kind == "f" else -7
+        *inputs, given = arrays(xp, *data)
+        shards[turn % 3] = everything.update(
+            shards[turn % 3], *inputs, weight=given, mask=mask if turn % 2 else None
+        )
+    a, b, c, empty = shards
+    merge = everything.merge
+    one, other = [
+        everything.compute(s)
+        for s in (merge(merge(merge(a, b), c), empty), merge(merge(empty, c), merge(b, a)))
+    ]
+    assert_all_match(one, rows, pred, target, weight)
+    assert_same(list(other.values()), list(one.values()))
 
 
-@every_metric
-def test_no_data_scores_zero(xp, row):
-    metric, (pred, target) = row.stream(**row.options), row.inputs(0)
-    assert not to_numpy(metric(xp.array(pred), xp.array(target))).any()
-    assert not metrics.Tracker(metric).compute().any()
+@every_task
+def test_sequences_and_images_score_as_their_rows(xp, task):
+    rows, (pred, target), (weight, mask) = one_of_each(task), seeded(task, 120), weights_and_mask(120)
+    weight = np.repeat(weight[:6], 20)  # one an image
+    for row in rows:
+        on_axis_1 = pred.ndim == 2 and hasattr(row.metric, "axis")
+        options = (
+            {"axis": 1} if on_axis_1 else {"num_outputs": 1} if hasattr(row.metric, "num_outputs") else {}
+        )
+
+        def images(x, on_axis_1=on_axis_1):
+            x = x.reshape(6, 4, 5, *x.shape[1:])
+            return np.moveaxis(x, -1, 1) if on_axis_1 and x.ndim == 4 else x
+
+        kept = images(mask[:, None] if task == "multilabel" else mask)
+        metric = row.stream(**options | row.options)
+        result = metric(
+            *arrays(xp, images(pred), None if target is None else images(target)),
+            weight=weight[::20],
+            mask=kept,
+        )
+        assert_same(result, row.expected(pred, target, weight, mask))
 
 
-def test_forms_of_multiclass_input(xp):
-    rng = np.random.default_rng(0)
-    scores, true = rng.random((2, 5, 3)), rng.integers(0, 3, (2, 5))
-    chosen, one_hot = scores.argmax(-1), np.eye(3)[true]
-    expected = sk.confusion_matrix(true.ravel(), chosen.ravel())
-    for pred, target, axis in [
-        (scores, true, -1),
-        (scores, true[..., None], -1),
-        (scores, one_hot, -1),
-        (chosen, true, -1),
-        (chosen.astype(float), true, -1),
-        (chosen[..., None], true, -1),
-        (chosen, one_hot, -1),
-        (chosen[..., None], one_hot, -1),
-        (scores.swapaxes(1, 2), true, 1),
-        (scores.swapaxes(1, 2), true[:, None], 1),
+_UNDEFINED = (
+    "roc_",
+    "average_",
+    "_at_",
+    "best_",
+    "kappa",
+    "r2",
+    "explained",
+    "pearson",
+    "spearman",
+    "concordance",
+)
+
+
+@every_task
+def test_no_data_gives_zero_or_nan(xp, task):
+    rows, (pred, target) = [row for row in rows_of(task) if "curve" not in str(row)], seeded(task, 3)
+    everything = collection(rows)
+    for results in [
+        everything(*arrays(xp, pred[:0], pick(target, slice(0)))),
+        everything(*arrays(xp, pred, target), mask=[0, 0, 0]),
+        everything.compute(everything.init(like=xp.array(pred))),
     ]:
-        assert_close(
-            metrics.confusion_matrix(xp.array(pred), xp.array(target), num_classes=3, axis=axis), expected
-        )
+        for name, result in results.items():
+            undefined = any(part in name for part in _UNDEFINED) and not (
+                name.startswith("cohen") and name.endswith("macro")
+            )
+            wanted = math.nan if undefined else 1 if name.startswith("perplexity") else 0
+            for x in leaves(result):
+                np.testing.assert_array_equal(to_numpy(x), wanted, name)
 
 
-def test_label_rows_as_long_as_the_number_of_classes(xp):
-    assert_close(
-        metrics.accuracy(xp.array([[0, 2, 1], [1, 0, 0]]), [[0, 2, 2], [1, 0, 0]], num_classes=3), 5 / 6
+@every_task
+@pytest.mark.parametrize("fault", ["pred", "target", "weight"])
+def test_bad_values_are_loud(xp, task, fault):
+    data = dict(zip(["pred", "target", "weight"], [*seeded(task, 9), np.ones(9)], strict=True))
+    if data[fault] is None:
+        return
+    data[fault].flat[0] = math.nan if fault != "weight" and data[fault].dtype.kind == "f" else -1
+    pred, target, weight = arrays(xp, *data.values())
+    for row in one_of_each(task):
+        if xp.raises_on_bad_values:
+            with pytest.raises(ValueError, match=r"(?i)nan|-1"):
+                row(pred, target, weight=weight)
+        else:
+            assert all(np.isnan(to_numpy(x)).all() for x in leaves(row(pred, target, weight=weight))), row
+
+
+@every_task
+def test_bad_values_give_nan_where_they_cannot_be_read(device, monkeypatch, task):
+    monkeypatch.setattr("lossmith._backends.torch.Torch.is_readable", lambda *_: False)
+    everything, (pred, target) = collection(one_of_each(task)), seeded(task, 9)
+    good = arrays(Torch(device), pred, target)
+    for bad, weight in [([good[0] * math.nan, good[1]], None), (good, [-1] + [1] * 8)]:
+        state = everything.update(everything.update(everything.init(), *bad, weight=weight), *good)
+        for name, result in everything.compute(state).items():
+            assert all(x.isnan().all() for x in leaves(result)), name
+
+
+FORMS = {
+    "lists": lambda x: x.tolist(),
+    "pandas": lambda x: (pd.Series if x.ndim == 1 else pd.DataFrame)(x, index=np.arange(len(x))[::-1]),
+    "nullable pandas": lambda x: (pd.Series if x.ndim == 1 else pd.DataFrame)(x).convert_dtypes(),
+    "small integers": lambda x: x.astype(np.uint8) if x.dtype.kind == "i" else x.astype(np.float16),
+    "booleans": lambda x: x.astype(bool) if x.dtype.kind == "i" and x.max() == 1 else x,
+    "columns": lambda x: x[:, None] if x.ndim == 1 else np.asfortranarray(x),
+}
+
+
+@every_task
+@pytest.mark.parametrize("form", FORMS)
+def test_input_as_people_bring_it(task, form):
+    rows, data = one_of_each(task), seeded(task, 60, 1)
+    given = [x if x is None else FORMS[form](x) for x in data]
+    assert_all_match({str(row): row(*given) for row in rows}, rows, *data)
+
+
+def fixed_size(task):
+    """One metric for each kind of state that works in a graph."""
+    chosen = [row.metric for row in rows_of(task) if row.metric.fixed_size]
+    chosen += [row.stream(**row.options, bins=64) for row in rows_of(task) if row.function is metrics.roc_auc]
+    return metrics.Collection({next(iter(metric.init())): metric for metric in chosen})
+
+
+def step_and_inputs(xp, task):
+    everything = fixed_size(task)
+
+    def step(state, pred, target, weight, mask):
+        state = everything.update(state, pred, target, weight=weight, mask=mask)
+        return state, everything.compute(state)
+
+    def batch(samples):
+        return arrays(xp, *seeded(task, samples, samples), *weights_and_mask(samples))
+
+    return step, everything.init(like=batch(1)[0]), batch
+
+
+def assert_streams_alike(step, transformed, state, batches):
+    other = state
+    for batch in batches:
+        (state, expected), (other, results) = step(state, *batch), transformed(other, *batch)
+        assert_same([results[name] for name in expected], list(expected.values()))
+
+
+@every_task
+def test_torch_fullgraph_with_dynamic_shapes(device, task):
+    step, state, batch = step_and_inputs(Torch(device), task)
+    torch.compiler.reset()
+    compiled = torch.compile(step, fullgraph=True, dynamic=True, backend="eager")
+    assert_streams_alike(step, compiled, state, [batch(20)])
+    with torch.compiler.set_stance("fail_on_recompile"):
+        assert_streams_alike(step, compiled, state, [batch(31), batch(12)])
+
+
+def test_torch_inductor_keeps_the_low_word(device):
+    metric, one = (
+        metrics.Collection({"counts": metrics.ConfusionMatrix(), "r2": metrics.R2()}),
+        Torch(device).array([1.0]),
     )
-
-
-def test_multilabel_axis_and_elementwise_mask(xp):
-    pred, target, mask = [[0.9, 0.9, 0.1], [0.1, 0.9, 0.9]], [[1, 0, 1], [1, 1, 1]], [[1, 1, 0], [1, 1, 1]]
-    assert_close(
-        metrics.recall(xp.array(pred), target, mask=mask, num_labels=2, axis=0, average=None), [1, 2 / 3]
-    )
-
-
-def test_the_first_of_tied_scores_wins(xp):
-    scores, labels = xp.array([[1.0, 2.0, 2.0], [0.0, 0.0, 0.0]]), xp.array([1, 0])
-    accuracy = metrics.Accuracy(num_classes=3).__call__
-    assert float(accuracy(scores, labels)) == 1
-    if xp.compiles:
-        assert float(xp.compile(accuracy)(scores, labels)) == 1
-
-
-def test_the_threshold_is_a_probability_also_for_logits(xp):
-    probs, target = np.array([0.1, 0.79, 0.81, 0.95]), [0, 0, 1, 1]
-    assert float(metrics.accuracy(xp.array(probs), target, threshold=0.8)) == 1
-    assert (
-        float(
-            metrics.accuracy(xp.array(np.log(probs / (1 - probs))), target, threshold=0.8, from_logits=True)
-        )
-        == 1
-    )
-
-
-@pytest.mark.parametrize("average", ["micro", "macro", "weighted"])
-def test_an_ignored_class_is_left_out_of_averages(xp, average):
-    pred, target = np.random.default_rng(0).integers(0, 4, (2, 100))
-    expected = sk.f1_score(target[target > 0], pred[target > 0], labels=[1, 2, 3], average=average)
-    assert_close(metrics.f1(xp.array(pred), target, num_classes=4, ignore_index=0, average=average), expected)
-
-
-def test_mcc_of_a_constant_prediction_is_exactly_zero_with_weights(xp):
-    rng = np.random.default_rng(0)
-    inputs = xp.array(np.zeros(999, int)), xp.array(rng.integers(0, 7, 999)), xp.array(rng.random(999))
-
-    def mcc(pred, target, weight):
-        return metrics.mcc(pred, target, num_classes=7, weight=weight)
-
-    assert float((xp.compile(mcc) if xp.compiles else mcc)(*inputs)) == 0
-
-
-@pytest.mark.parametrize("options", [{}, {"num_classes": 2}], ids=["binary", "multiclass"])
-def test_mcc_under_extreme_imbalance(traced, options):
-    tn, fp, fn, tp = counts = 2**40, 30, 10, 70
-    exact = (tp * tn - fp * fn) / math.sqrt(Fraction((tp + fp) * (tp + fn) * (tn + fp) * (tn + fn)))
-    mcc = traced.compile(lambda weight: metrics.mcc([0, 1, 0, 1], [0, 0, 1, 1], weight=weight, **options))
-    assert_close(mcc(traced.array(counts, "float32")), exact)
-
-
-def test_many_weights_in_one_compiled_batch_do_not_drift(traced):
-    ones, weight = traced.array(np.ones(3_000_000, int)), traced.array(np.full(3_000_000, 0.1))
-    matrix = traced.compile(lambda x, w: metrics.confusion_matrix(x, x, weight=w))(ones, weight)
-    assert_close(matrix, [[0, 0], [0, 300_000]])
-
-
-def test_a_constant_state_keeps_its_low_word_under_compilation(traced):
-    metric, one = metrics.ConfusionMatrix(), traced.array([1])
     state = metric.update(metric.init(like=one), one, one, weight=[2.0**24])
-    after = traced.compile(lambda x: metric.update(state, x, x))(one)
-    assert to_numpy(metric.compute(after))[1, 1] == 2**24 + 1
+    after = Torch(device).compile(metric.update, backend="inductor")(state, one, one)
+    assert metric.compute(after)["counts"][1, 1] == 2**24 + 1
 
 
-def test_many_classes(xp):
-    rng = np.random.default_rng(0)
-    target, weight = rng.integers(0, 70, 2000), rng.random(2000)
-    pred = np.where(rng.random(2000) < 0.5, target, rng.integers(0, 70, 2000))
-    scores = five(70).__call__
-    result = (xp.compile(scores) if xp.compiles else scores)(
-        xp.array(pred), xp.array(target), weight=xp.array(weight)
+@pytest.mark.tensorflow
+@every_task
+def test_tensorflow_unknown_dimensions(device, task):
+    import tensorflow as tf
+
+    step, state, batch = step_and_inputs(TensorFlow(device), task)
+    specs = [tf.TensorSpec([None] * x.ndim, x.dtype) for x in batch(1) if x is not None]
+    if task == "several outputs":
+        specs[:2] = [tf.TensorSpec([None, 4])] * 2
+
+    def present(state, *given):
+        return step(state, given[0], *([None] if len(given) == 3 else []), *given[1:])
+
+    graph = tf.function(
+        present, input_signature=[tf.nest.map_structure(tf.TensorSpec.from_tensor, state), *specs]
     )
-    assert_close(result["precision"], sk.precision_score(target, pred, average="macro", sample_weight=weight))
-    assert_close(result["mcc"], sk.matthews_corrcoef(target, pred, sample_weight=weight))
+    assert_streams_alike(
+        step,
+        lambda state, *b: graph(state, *[x for x in b if x is not None]),
+        state,
+        [batch(20), batch(0), batch(31)],
+    )
 
 
-def test_scores_need_no_square_matrix():
-    labels = np.arange(0, 200_000, 7)
-    result = five(200_000)(labels, labels)  # a full matrix would take 320 GB
-    assert all(value == 1 for value in result.values())
+@pytest.mark.parametrize("task", ["multiclass", "several outputs"])
+def test_under_jax_scan(device, task):
+    step, state, batch = step_and_inputs(Jax(device), task)
+    whole = batch(100)
+    _, results = jax.lax.scan(
+        lambda s, b: step(s, *b), state, [x.reshape(5, 20, *x.shape[1:]) for x in whole]
+    )
+    for name, expected in step(state, *whole)[1].items():
+        assert_same(jax.tree.map(lambda x: np.asarray(x)[-1], results[name]), expected)
 
 
-def test_a_collection_shares_one_state_and_is_frozen(xp):
-    collection, (pred, target) = five(4), METRICS[1].inputs(100)
-    assert hash(collection) == hash(five(4))
-    assert collection == five(4) != five(5)
-    with pytest.raises(dataclasses.FrozenInstanceError):
-        collection.extra = 1
-    empty = collection.init(like=xp.array(pred))
-    state = collection.update(empty, xp.array(pred), xp.array(target))
-    assert list(state) == ["accuracy"]
-    assert not to_numpy(empty["accuracy"]["high"]).any()
-    result = collection.compute(collection.merge(state, state))
-    assert list(result) == ["precision", "accuracy", "recall", "f1", "mcc"]
-    assert_close(result["f1"], sk.f1_score(target, pred.argmax(-1), average="macro"))
-    assert_close(result["mcc"], sk.matthews_corrcoef(target, pred.argmax(-1)))
+@every_task
+def test_torch_vmap(device, task):
+    rows = [row for row in one_of_each(task) if not row.is_curve]
+    sets = [seeded(task, 30, seed) for seed in (0, 1)]
+    stacked = [Torch(device).array(np.stack(x)) for x in zip(*sets, strict=True) if x[0] is not None]
+    results = torch.vmap(collection(rows).__call__)(*stacked)
+    assert_all_match(torch.utils._pytree.tree_map(lambda x: x[1], results), rows, *sets[1])
 
 
-def test_a_collection_keeps_different_tasks_apart(xp):
-    inner = metrics.Collection({"strict": metrics.Recall(threshold=0.8)})
-    result = metrics.Collection({"usual": metrics.Recall(), "inner": inner})(xp.array([0.6, 0.9]), [1, 1])
-    assert (float(result["usual"]), float(result["inner"]["strict"])) == (1, 0.5)
+@every_task
+def test_torch_never_reads_an_accelerator(task):
+    """A meta tensor has no values, so anything that would synchronise with the host raises."""
+    everything = collection(rows_of(task, lambda row: not row.is_curve))
+    pred, target, weight, mask = arrays(Torch("meta"), *seeded(task, 9), *weights_and_mask(9))
+    state = everything.update(everything.init(like=pred), pred, target, weight=weight, mask=mask)
+    assert all(x.is_meta for x in leaves(everything.compute(everything.update(state, pred, target))))
+    step, state, batch = step_and_inputs(Torch("meta"), task)
+    assert all(x.is_meta for x in leaves(step(state, *batch(9))))
 
 
-def test_a_numpy_state_enters_a_compiled_update(traced):
-    metric, labels = metrics.Accuracy(), traced.array([1, 0])
-    assert float(metric.compute(traced.compile(metric.update)(metric.init(), labels, labels))) == 1
-
-
-def test_under_scan():
-    collection, (pred, target) = five(4), METRICS[1].inputs(100)
-    batches = Jax().array(pred.reshape(5, 20, 4)), Jax().array(target.reshape(5, 20))
-
-    def evaluate(metric, batches):
-        state, _ = jax.lax.scan(
-            lambda s, b: (metric.update(s, *b), None), metric.init(like=batches[0]), batches
-        )
-        return metric.compute(state)
-
-    result = jax.jit(evaluate, static_argnums=0)(collection, batches)
-    assert_close(result["mcc"], sk.matthews_corrcoef(target, pred.argmax(-1)))
-
-
-def test_a_tracker_survives_a_bad_batch_and_resets(xp):
-    tracker = metrics.Tracker(metrics.Accuracy())
-    tracker.update(xp.array([1, 0]), xp.array([1, 1]))
-    with pytest.raises(ValueError, match="shape"):
-        tracker.update(xp.array([1, 0]), xp.array([1]))
-    assert float(tracker.compute()) == 0.5
-    tracker.reset()
-    tracker.update(xp.array([1]), xp.array([1]))
-    assert float(tracker.compute()) == 1
-
-
-def test_a_state_holds_no_autograd_graph(device):
-    scores = Torch(device).array([0.2, 0.9]).requires_grad_()
-    state = metrics.F1().update(metrics.F1().init(like=scores), scores, [0, 1], weight=scores)
-    assert not any(word.requires_grad for word in state.values())
-
-
-def test_a_stored_state_opens_on_any_backend(xp):
-    stored = {"high": np.array([[[2.0**30, 0], [0, 2.0**30 + 1]]]), "low": np.zeros((1, 2, 2))}
-    metric, one = metrics.ConfusionMatrix(), xp.array([1])
-    state = metric.update(stored, one, one)
-    assert to_numpy(metric.compute(state)).tolist() == [[2**30, 0], [0, 2**30 + 2]]
-    with pytest.raises(ValueError, match="another metric"):
-        metrics.MCC(num_classes=3).update(stored, one, one)
-
-
-def test_a_state_survives_torch_save(tmp_path):
-    collection, labels = five(3), torch.tensor([0, 1, 2])
-    torch.save(collection.update(collection.init(like=labels), labels, labels), tmp_path / "state.pt")
-    assert collection.compute(torch.load(tmp_path / "state.pt"))["f1"] == 1
+@every_task
+def test_a_state_holds_no_autograd_graph_and_no_view_of_the_inputs(device, task):
+    rows, data = rows_of(task), seeded(task, 40)
+    everything, (pred, target) = collection(rows), arrays(Torch(device), *data)
+    weight = torch.ones(40, dtype=torch.float64, device=device, requires_grad=True)
+    state = everything.update(everything.init(like=pred), pred.requires_grad_(), target, weight=weight)
+    assert not any(getattr(x, "requires_grad", False) for x in leaves(state))
+    for x in (pred, target, weight):
+        if x is not None:
+            x.detach().zero_()
+    assert_all_match(everything.compute(state), rows, *data)

@@ -1,4 +1,4 @@
-"""Every function under every transform of its host, held against its eager result."""
+"""Every loss and penalty under every transform of its host, held against its eager result."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -9,7 +9,7 @@ import pytest
 import torch
 from torch.autograd import forward_ad
 
-from conformance.catalog import LOSSES, METRICS, ONE_OF_EACH, draw
+from conformance.catalog import LOSSES, ONE_OF_EACH, draw
 from conformance.cheap_compiles import CHEAP
 from conformance.frameworks import Jax, TensorFlow, Torch, TorchBlocks, assert_close
 from lossmith import losses, penalties
@@ -61,17 +61,11 @@ DIFFERENTIABLE = [
         for penalty in (penalties.l1, penalties.l2, penalties.elastic_net)
     ),
 ]
-COUNTING = [
-    Subject(str(row), _weighted(row.function, row.options), row.inputs)
-    for row in METRICS
-    if row.options.get("average", "macro") == "macro"
-]
 differentiable = pytest.mark.parametrize("subject", DIFFERENTIABLE, ids=str)
-everything = pytest.mark.parametrize("subject", DIFFERENTIABLE + COUNTING, ids=str)
 
 # Compiling takes seconds, so it gets each function once, in the form with the most options.
 _OTHER_FORMS = {str(row) for row in LOSSES} - {str(row) for row in ONE_OF_EACH}
-COMPILED = [subject for subject in DIFFERENTIABLE + COUNTING if subject.name not in _OTHER_FORMS]
+COMPILED = [subject for subject in DIFFERENTIABLE if subject.name not in _OTHER_FORMS]
 each_function = pytest.mark.parametrize("subject", COMPILED, ids=str)
 
 
@@ -82,8 +76,7 @@ def of_first(function, arrays):
 def assert_same_under(xp, subject, transformed, samples=6):
     arrays = subject.arrays(xp, samples)
     assert_close(transformed(*arrays), subject.function(*arrays))
-    if subject in DIFFERENTIABLE:
-        assert_close(*(xp.gradient(of_first(f, arrays), arrays[0]) for f in (transformed, subject.function)))
+    assert_close(*(xp.gradient(of_first(f, arrays), arrays[0]) for f in (transformed, subject.function)))
 
 
 @each_function
@@ -114,7 +107,6 @@ def test_torch_inductor(device):
         "ctc",
         "sparsemax",
         "ntxent",
-        "mcc-multiclass",
     )
     xp, subjects = Torch(device), [subject for subject in COMPILED if subject.name.startswith(chosen)]
 
@@ -124,9 +116,9 @@ def test_torch_inductor(device):
     outcomes = []
     for function in (xp.compile(run, backend="inductor"), run):
         inputs = [subject.arrays(xp) for subject in subjects]
-        preds = [arrays[0].requires_grad_() for arrays in inputs[:-1]]  # the last is the metric
+        preds = [arrays[0].requires_grad_() for arrays in inputs]
         values = function(inputs)
-        outcomes.append([*values, *torch.autograd.grad(values[: len(preds)], preds)])
+        outcomes.append([*values, *torch.autograd.grad(values, preds)])
     for compiled, eager in zip(*outcomes, strict=True):
         assert_close(compiled, eager)
 
@@ -175,7 +167,7 @@ def test_torch_func_and_autocast(device, monkeypatch, subject):
     assert_close(xp.gradient(function, pred), gradient)
 
 
-@everything
+@differentiable
 def test_torch_never_reads_an_accelerator(subject):
     """A meta tensor has no values, so anything that would synchronise with the host raises."""
     on_cpu = subject.arrays(Torch())
@@ -184,7 +176,7 @@ def test_torch_never_reads_an_accelerator(subject):
     assert result.shape == subject.function(*on_cpu).shape
 
 
-@pytest.mark.parametrize("subject", [subject for subject in COMPILED if subject in DIFFERENTIABLE], ids=str)
+@each_function
 def test_jax_forward_mode_and_second_order(device, subject):
     arrays, reference = subject.arrays(Jax(device)), subject.arrays(Torch(), dtype="float64")
     function, pred = of_first(subject.function, arrays), arrays[0]

@@ -1,11 +1,11 @@
-"""A clear error for a framework that is not installed."""
+"""A clear error for a package that is not installed."""
 
 from importlib.util import find_spec
 
 
-def require(framework: str) -> None:
-    if find_spec(framework) is None:
+def require(package: str, extra: str) -> None:
+    """Each extra has the name of the module that needs it."""
+    if find_spec(package) is None:
         raise ModuleNotFoundError(
-            f"lossmith.{framework} needs {framework}. Install the extra: lossmith[{framework}].",
-            name=framework,
+            f"lossmith.{extra} needs {package}. Install the extra: lossmith[{extra}].", name=package
         )

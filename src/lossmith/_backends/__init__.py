@@ -1,6 +1,7 @@
 """Picks the backend for a call. A framework is considered only once the user has imported it."""
 
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ __all__ = [
     "Slope",
     "backend_of",
     "find_backend",
+    "gather_processes",
     "pytree_children",
     "unwrap",
 ]
@@ -64,6 +66,16 @@ def find_backend(*values: Any) -> tuple[Backend, Array]:
         elif backend is not found:
             raise TypeError(f"Got arrays of both {found.name} and {backend.name}; convert one of them.")
     return found, first
+
+
+def gather_processes(value: Callable[[], Any], group: Any) -> list[Any] | None:
+    """The `value()` of each process of a torch.distributed group; None if this process is on its own."""
+    distributed = sys.modules.get("torch.distributed")
+    if distributed is None or not (distributed.is_available() and distributed.is_initialized()):
+        return None
+    values = [None] * distributed.get_world_size(group)
+    distributed.all_gather_object(values, value(), group)
+    return values
 
 
 def unwrap(value: Any) -> Any:

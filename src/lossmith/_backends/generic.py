@@ -8,9 +8,11 @@ disagree on the gradients of abs, maximum and clip.
 import functools
 import math
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import array_api_compat
+import numpy as np
 
 from lossmith._backends.host import as_numpy
 from lossmith._backends.lattice import align_all_ways
@@ -72,6 +74,12 @@ class Backend:
     #: Whether autodiff may be following. If not, a formula may skip what only shapes its gradient.
     differentiates = True
 
+    #: Whether one traced program runs on all devices, rather than one process on each.
+    has_replicas = False
+
+    #: Whether compiled code may take a state that grows from call to call.
+    traces_can_grow = False
+
     def __init__(self, library: Any) -> None:
         self.library = library
         # Copied, since forwarding through __getattr__ costs as much as a small operation.
@@ -90,6 +98,14 @@ class Backend:
             value = as_numpy(value)
             value = value.astype("float32") if value.dtype == "float16" else value  # not in the standard
         return self.asarray(value, device=self.device(like))
+
+    def constant(self, table: Array, like: Array) -> Array:
+        """`convert` for a NumPy array of ours, which never makes the host wait for a device."""
+        return self.convert(table, like)
+
+    def quiet(self) -> AbstractContextManager[Any]:
+        """A context in which NaN and infinity show in results alone, without NumPy's warnings."""
+        return np.errstate(all="ignore")
 
     def to_numpy(self, x: Array) -> Array:
         return as_numpy(x)
@@ -242,6 +258,27 @@ class Backend:
             ordered = self.astype(self.take(weight, order), self.widest_float(weight))
             edges = self.take(self.cumulative_sum(ordered, include_initial=True), edges)
         return edges[1:] - edges[:-1]
+
+    # Along the rows of a matrix
+
+    def sort_flagged(self, x: Array, flags: Array) -> tuple[Array, Array]:
+        """Each row of `x` in order, and the booleans that go with its entries. Ties come in any order."""
+        order = self.sort_order(x, 1)
+        return self.take_along_axis(x, order, axis=1), self.take_along_axis(flags, order, axis=1)
+
+    def run_bounds(self, x: Array) -> Array:
+        """For each row, 0 and then the index past each run of equal entries. The last one may repeat."""
+        rows, length = self.shape(x)
+        past = self.positions(x, 1) + 1
+        following = self.concat([x[:, 1:], x[:, : min(1, length) if isinstance(length, int) else 1]], axis=1)
+        ends = self.sort(self.where(x != following, past, length), axis=1)
+        return self.concat([self.zeros((rows, 1), dtype=ends.dtype, device=self.device(x)), ends], axis=1)
+
+    # Many devices
+
+    def stack_replicas(self, x: Array, group: Any) -> Array:
+        """The `x` of every replica that runs this code, along a new first axis."""
+        raise NotImplementedError(f"{self.name} has no replicas.")
 
     # Loops
 

@@ -17,6 +17,7 @@ _TERMS_PER_PARTIAL_SUM = 1024
 class Jax(Backend):
     name = "JAX"
     prefers_numpy = True
+    has_replicas = True
 
     def convert(self, value: Any, like: Array) -> Array:
         if isinstance(value, jax.Array):
@@ -95,6 +96,16 @@ class Jax(Backend):
         cells = partial.at[jnp.arange(index.size) // terms, index]
         leading = jax.lax.reduce_precision(weight, exponent_bits=8, mantissa_bits=7)
         return cells.add(leading).sum(axis=0) + cells.add(weight - leading).sum(axis=0)
+
+    def stack_replicas(self, x: Array, group: Any) -> Array:
+        if group is None:
+            raise ValueError(
+                "In JAX, pass the name of the shard_map or pmap axis. Outside those, a state already "
+                "holds all the shards of its inputs."
+            )
+        # Unlike all_gather, a sum is known to be the same on every device, as out_specs=P() demands.
+        slots = jnp.zeros((jax.lax.axis_size(group), *x.shape), x.dtype)
+        return jax.lax.psum(slots.at[jax.lax.axis_index(group)].set(x), group)  # type: ignore[no-untyped-call]
 
     def divide_by(self, x: Array, divisor: Any) -> Array:
         return x / jnp.asarray(divisor, x.dtype)  # a bare int would have to fit int32

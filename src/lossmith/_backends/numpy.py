@@ -70,20 +70,43 @@ class NumPy(Backend):
     def segment_sum(self, index: Array, weight: Array | None, size: int) -> Array:
         return np.bincount(index, weight, size)
 
+    def take_along_axis(self, x: Array, indices: Array, axis: int = -1) -> Array:
+        if x.ndim == 2 and axis == 1 and len(x) == len(indices) == 1:
+            return x.take(indices)  # twice as fast
+        return np.take_along_axis(x, indices, axis)
+
+    def sort_flagged(self, x: Array, flags: Array) -> tuple[Array, Array]:
+        if len(x) != 1:
+            return super().sort_flagged(x, flags)
+        # Sorting values is ten times as fast as argsort, and a stable argsort only has to merge two runs.
+        unflagged, flagged = x[0].compress(~flags[0]), x[0].compress(flags[0])
+        unflagged.sort()
+        flagged.sort()
+        runs = np.concatenate([unflagged, flagged])
+        order = runs.argsort(kind="stable")[None]
+        return runs.take(order), order >= len(unflagged)
+
+    def run_bounds(self, x: Array) -> Array:
+        if len(x) != 1:
+            return super().run_bounds(x)
+        is_bound = np.ones(x.size + 1, bool)
+        np.not_equal(x[0, 1:], x[0, :-1], out=is_bound[1:-1])
+        return np.flatnonzero(is_bound)[None]
+
     def uses_blocks(self, x: Array) -> bool:
         return bool(x.size > BLOCK_SIZE)
 
     def evaluate_whole(
         self, kernel: Kernel, operands: Sequence[Array], axis: int | None, divisor: Any
     ) -> Array:
-        with np.errstate(all="ignore"):  # as in the frameworks, NaN and inf show in the result
+        with self.quiet():
             return super().evaluate_whole(kernel, operands, axis, divisor)
 
     def evaluate(self, kernel: Kernel, operands: Sequence[Array], axis: int | None, divisor: Any) -> Array:
         first = operands[0]
         if not self.uses_blocks(first):
             return self.evaluate_whole(kernel, operands, axis, divisor)
-        with np.errstate(all="ignore"):
+        with self.quiet():
             blocks = partition(first.shape, first.strides, axis, BLOCK_SIZE)
             return run_blocks(self, kernel, operands, axis, divisor and float(divisor), blocks)
 

@@ -17,6 +17,7 @@ from lossmith._backends.host import as_numpy
 class TensorFlow(Backend):
     name = "TensorFlow"
     prefers_numpy = True
+    has_replicas = True
 
     def convert(self, value: Any, like: Array) -> Array:
         has_tensors = isinstance(value, list | tuple) and any(map(tf.is_tensor, tf.nest.flatten(value)))
@@ -54,6 +55,9 @@ class TensorFlow(Backend):
             # XLA drops the assertion, but refuses a negative length.
             return tf.ensure_shape(tf.reshape(x, tf.where(agree, shape, -2)), x.shape)
 
+    def is_concrete(self, x: Array) -> bool:
+        return bool(tf.executing_eagerly())
+
     def is_readable(self, x: Array) -> bool:
         return bool(tf.executing_eagerly()) and "CPU" in x.device
 
@@ -90,6 +94,12 @@ class TensorFlow(Backend):
     def ctc(self, log_probs: Array, labels: Array, frames: Array, lengths: Array, blank: int) -> Array:
         # An eager loop would dispatch some thirty operations a frame.
         return (_ctc_graph if tf.executing_eagerly() else _ctc)(log_probs, labels, frames, lengths, blank)
+
+    def stack_replicas(self, x: Array, group: Any) -> Array:
+        context = tf.distribute.get_replica_context()
+        if context is None:
+            raise ValueError("Merge across replicas inside the function that strategy.run calls.")
+        return x[None] if context.num_replicas_in_sync == 1 else context.all_gather(x[None], 0)
 
     def divide_by(self, x: Array, divisor: Any) -> Array:
         return x / self.scalar(divisor, x.dtype, x)

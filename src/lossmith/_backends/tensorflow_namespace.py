@@ -116,8 +116,24 @@ def concat(arrays: Sequence[Array], axis: int = 0) -> Array:
     return tf.concat(arrays, axis)
 
 
-def cumulative_sum(x: Array, axis: int = 0) -> Array:
+def cumulative_sum(x: Array, axis: int = 0, include_initial: builtins.bool = False) -> Array:
+    if include_initial:
+        x = tf.pad(x, [(int(other == axis % x.ndim), 0) for other in range(x.ndim)])
     return tf.cumsum(x, axis)
+
+
+def flip(x: Array, axis: int) -> Array:
+    return tf.reverse(x, [axis])
+
+
+def searchsorted(edges: Array, x: Array) -> Array:
+    """By bisection: under XLA, tf.searchsorted compares each value with every edge."""
+    steps = edges.shape[0].bit_length()
+    edges = tf.pad(edges, [(0, (1 << steps) - edges.shape[0])], constant_values=inf)
+    below = tf.zeros_like(x, tf.int64)
+    for step in reversed(range(steps)):
+        below = tf.where(tf.gather(edges, below + ((1 << step) - 1)) < x, below + (1 << step), below)
+    return below
 
 
 def take(x: Array, indices: Array, axis: int = 0) -> Array:

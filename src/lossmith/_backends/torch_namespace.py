@@ -1,5 +1,6 @@
 """PyTorch's operations: one set that autograd can follow, and a faster one for inside the executor."""
 
+import contextlib
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -59,6 +60,7 @@ def replay(function: Callable[..., Tensor], inputs: Sequence[Array], upstream: T
 class Operations(Backend):
     name = "PyTorch"
     prefers_numpy = True
+    traces_can_grow = True  # it compiles a few times, and then runs the call eagerly
 
     def __init__(self) -> None:
         super().__init__(compat)
@@ -76,8 +78,13 @@ class Operations(Backend):
     def max(self, x: Tensor, axis: int | None = None, keepdims: bool = False) -> Tensor:
         return x.amax(() if axis is None else axis, keepdims)
 
-    def cumulative_sum(self, x: Tensor, axis: int = 0) -> Tensor:
+    def cumulative_sum(self, x: Tensor, axis: int = 0, include_initial: bool = False) -> Tensor:
+        if include_initial:
+            x = torch.nn.functional.pad(x, (0, 0) * (x.ndim - 1 - axis % x.ndim) + (1, 0))
         return x.cumsum(axis)
+
+    def searchsorted(self, edges: Tensor, x: Tensor) -> Tensor:
+        return torch.bucketize(x.contiguous(), edges)
 
     def unstack(self, x: Tensor, axis: int = 0) -> tuple[Tensor, ...]:
         return x.unbind(axis)
@@ -115,6 +122,12 @@ class Operations(Backend):
                 wide = tensor.dtype == torch.float64
                 tensor = tensor.to(like.device, self.widest_float(like) if wide else tensor.dtype)
         return tensor.long() if tensor.dtype in _WITHOUT_KERNELS else tensor
+
+    def constant(self, table: Array, like: Tensor) -> Tensor:
+        return torch.from_numpy(table).to(like.device, non_blocking=True)
+
+    def quiet(self) -> contextlib.AbstractContextManager[Any]:
+        return contextlib.nullcontext()
 
     def to_numpy(self, x: Tensor) -> Array:
         return (x.float() if x.dtype == torch.bfloat16 else x).numpy(force=True)

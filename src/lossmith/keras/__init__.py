@@ -2,8 +2,8 @@
 
 from lossmith._extras import require
 
-require("keras")
+require("keras", "keras")
 
-from lossmith.keras import losses, regularizers
+from lossmith.keras import losses, metrics, regularizers
 
-__all__ = ["losses", "regularizers"]
+__all__ = ["losses", "metrics", "regularizers"]

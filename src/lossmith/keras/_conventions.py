@@ -30,6 +30,17 @@ def as_tensor(value: Any) -> Array:
     return value if keras.ops.is_tensor(value) and not is_variable else keras.ops.convert_to_tensor(value)
 
 
+def mask_of(y_pred: Any) -> Array | None:
+    """The Keras mask of a loss's input, which this also hands on to the metrics.
+
+    On JAX, `fit` gives those the value under the gradient's tracer, and so would leave them without a mask.
+    """
+    mask = get_keras_mask(y_pred)
+    if mask is not None and hasattr(y_pred, "primal"):
+        set_keras_mask(y_pred.primal, mask)
+    return mask
+
+
 def make_batch(xp: Backend, y_true: Array | None, y_pred: Array, axis: int | None = None) -> Batch:
     """A batch that returns its losses unreduced, in the precision of `y_pred` or float32."""
     dtype = precision_of(xp, y_pred)
@@ -135,7 +146,7 @@ class DropIn(keras.losses.Loss):
     def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Array:
         # Keras's own __call__ casts labels to the loss's dtype, and reduces in it.
         dtype = "float32" if self.dtype in _HALF else self.dtype
-        mask = get_keras_mask(y_pred)
+        mask = mask_of(y_pred)
         with keras.name_scope(self.name):
             xp, y_true, y_pred = tensors(y_true, y_pred)
             y_pred = xp.astype(y_pred, getattr(xp, dtype), copy=False)

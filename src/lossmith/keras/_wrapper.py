@@ -4,16 +4,25 @@ from collections.abc import Callable
 from typing import Any
 
 import keras
-from keras.src.backend.common import get_keras_mask
 from keras.src.losses.loss import scale_loss_for_distribution
 
 from lossmith._backends import Array
 from lossmith._backends.autograph import unconverted
-from lossmith.keras._conventions import tensors
+from lossmith.keras._conventions import mask_of, tensors
 from lossmith.losses._lookup import by_name, resolve
 
 #: Keras's names for the core's reductions. Its "mean" ignores the weights in the denominator.
 _REDUCTIONS = {"mean_with_sample_weight": "mean", "sum": "sum", "none": "none", None: "none"}
+
+
+def loss_config(loss: Callable[..., Array], options: dict[str, Any]) -> dict[str, Any]:
+    """A core loss is saved by its name."""
+    name = getattr(loss, "__name__", "")
+    return dict(
+        keras.saving.serialize_keras_object(
+            {"loss": name if by_name().get(name) is loss else loss, **options}
+        )
+    )
 
 
 @unconverted
@@ -44,7 +53,7 @@ class WrappedLoss(keras.losses.Loss):
 
     @unconverted
     def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Array:
-        mask, reduction = get_keras_mask(y_pred), _REDUCTIONS[self.reduction]
+        mask, reduction = mask_of(y_pred), _REDUCTIONS[self.reduction]
         with keras.name_scope(self.name):
             xp, y_true, y_pred = tensors(y_true, y_pred)
             y_pred = xp.astype(y_pred, xp.float64 if self.dtype == "float64" else xp.float32, copy=False)
@@ -58,9 +67,7 @@ class WrappedLoss(keras.losses.Loss):
             )
 
     def get_config(self) -> dict[str, Any]:
-        name = getattr(self.loss, "__name__", "")
-        loss = name if by_name().get(name) is self.loss else self.loss
-        return {**super().get_config(), **keras.saving.serialize_keras_object({"loss": loss, **self.options})}
+        return {**super().get_config(), **loss_config(self.loss, self.options)}
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "WrappedLoss":

@@ -56,7 +56,7 @@ def cosine_embedding(
         raise ValueError(f"The target needs one label a pair, but has shape {tuple(labels.shape)}.")
     labels = neutral(xp, label_column(xp, batch.pred, labels, axis), batch.mask, batch.dtype)
     batch.spoil(check_range(xp, labels, SIGN_RANGE))
-    similarity = partial(_exact_cosine, axis=axis)
+    similarity = partial(exact_cosine, axis=axis)
     return batch.reduce(partial(cosine_contrast, similarity=similarity, margin=margin), signs(xp, labels))
 
 
@@ -76,7 +76,7 @@ def cosine_contrast(
 
 
 def _cosine_distance(xp: Backend, pred: Array, target: Array, *, axis: int) -> Terms:
-    cos, slope = _exact_cosine(xp, pred, target, axis=axis)
+    cos, slope = exact_cosine(xp, pred, target, axis=axis)
 
     def opposite() -> tuple[Array, Array]:
         direction, scale = slope()
@@ -93,7 +93,7 @@ def _cosine(xp: Backend, a: Array, b: Array, axis: int, inverse_length: Callable
     return cos, lambda: (b * (over_a * over_b) - a * (cos * over_a * over_a), 1)
 
 
-def _exact_cosine(xp: Backend, a: Array, b: Array, *, axis: int) -> _Stated:
+def exact_cosine(xp: Backend, a: Array, b: Array, *, axis: int) -> _Stated:
     # The angle ignores scale, so bring both vectors to where their squares neither overflow nor vanish.
     scale = inverse_magnitude(xp, a, axis)
     cos, slope = _cosine(

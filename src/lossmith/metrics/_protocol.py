@@ -1,70 +1,198 @@
 """What a metric is: init, update, merge and compute over an immutable state."""
 
 import abc
-from collections.abc import Hashable, Mapping
+import dataclasses
+import functools
+import operator
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, ClassVar, TypeAlias, TypeVar
 
-from lossmith._backends import Array, find_backend
+from lossmith._backends import Array, Backend, find_backend, gather_processes
 from lossmith._backends.autograph import unconverted
+from lossmith.metrics import _storage
+from lossmith.metrics._storage import File
+from lossmith.metrics._tally import Inputs, Part, Tally
 
-#: A nest of arrays, in plain dicts and tuples, whose structure, shapes and dtypes never change.
-State: TypeAlias = Any
+#: A nest of arrays in plain dicts and tuples. Its keys spell out the configuration, so a trace can check it.
+State: TypeAlias = dict[str, Part]
+
+Kind = TypeVar("Kind", bound=Tally)
 
 
 @unconverted
 class Metric(abc.ABC):
     """A frozen, hashable description of a metric. All data lives in the states that it returns."""
 
-    @abc.abstractmethod
-    def init(self, like: Array | None = None) -> State:
-        """The state of no data, with the framework, device and precision of `like`."""
+    #: None if the metric is no score to optimise.
+    higher_is_better: ClassVar[bool | None] = None
 
+    @property
     @abc.abstractmethod
-    def update(
-        self,
-        state: State,
-        pred: Array,
-        target: Array,
-        *,
-        weight: Array | None = None,
-        mask: Array | None = None,
-    ) -> State:
-        """A new state that also holds this batch."""
-
-    @abc.abstractmethod
-    def merge(self, state: State, other: State) -> State:
-        """A new state that holds the data of both."""
+    def _tallies(self) -> Mapping[str, Tally]: ...
 
     @abc.abstractmethod
     def compute(self, state: State) -> Any:
         """The metric's value on the data in `state`."""
 
     @property
-    def state_key(self) -> Hashable:
-        """Equal among metrics that keep the same state, which a `Collection` then keeps once."""
-        return self
+    def fixed_size(self) -> bool:
+        """Whether the state keeps its shapes, so that `update` works in a graph."""
+        return all(tally.fixed_size for tally in self._tallies.values())
+
+    @unconverted
+    def init(self, like: Array | None = None) -> State:
+        """The state of no data, with the framework, device and precision of `like`."""
+        return {key: tally.init(like) for key, tally in self._tallies.items()}
+
+    @unconverted
+    def update(
+        self,
+        state: State,
+        pred: Array,
+        target: Array = None,
+        *,
+        weight: Array | None = None,
+        mask: Array | None = None,
+    ) -> State:
+        """A new state that also holds this batch."""
+        inputs = Inputs(pred, target, weight, mask)
+        return {key: tally.update(state[key], inputs) for key, tally in self._checked(state).items()}
+
+    @unconverted
+    def merge(self, state: State, other: State) -> State:
+        """A new state that holds the data of both."""
+        return {
+            key: tally.merge(state[key], other[key]) for key, tally in self._checked(state, other).items()
+        }
+
+    @unconverted
+    def merge_across(self, state: State, group: Any = None) -> State:
+        """The merged states of all processes or replicas, each of which must make this call.
+
+        `group` is the axis name in JAX's shard_map or pmap, or a torch.distributed group; by default all
+        ranks. Under tf.distribute, call this inside `strategy.run`. A lone process gets its own state back.
+        """
+        tallies = self._checked(state)
+        xp, like = find_backend(*[tally.anchor(state[key]) for key, tally in tallies.items()])
+        if xp.has_replicas:
+            stack = functools.partial(xp.stack_replicas, group=group)
+            return {key: tally.merge_replicas(state[key], stack) for key, tally in tallies.items()}
+        # As saved states, since those of other ranks may differ in length, precision or configuration.
+        saved = gather_processes(lambda: self.to_arrays(state), group)
+        return functools.reduce(self.merge, [self.from_arrays(x, like) for x in saved]) if saved else state
 
     @unconverted
     def __call__(
-        self, pred: Array, target: Array, *, weight: Array | None = None, mask: Array | None = None
+        self, pred: Array, target: Array = None, *, weight: Array | None = None, mask: Array | None = None
     ) -> Any:
         """The metric's value on one batch."""
-        state = self.init(like=_leading(pred, target, weight, mask))
-        return self.compute(self.update(state, pred, target, weight=weight, mask=mask))
+        return self._of_batch(Inputs(pred, target, weight, mask))
+
+    def to_arrays(self, state: State) -> dict[str, Array]:
+        """The state as a flat dict of NumPy arrays, with a format version."""
+        return _storage.flatten(self._checked(state), state)
+
+    def from_arrays(self, arrays: Mapping[str, Array], like: Array | None = None) -> State:
+        """The state that `to_arrays` was given, in the framework and on the device of `like`."""
+        return _storage.unflatten(self._tallies, arrays, like)
+
+    def save(self, state: State, file: File) -> None:
+        """Write `to_arrays` to an .npz file, given as a path or a binary stream."""
+        _storage.write(file, self.to_arrays(state))
+
+    def load(self, file: File, like: Array | None = None) -> State:
+        """The state in a file that `save` wrote, in the framework and on the device of `like`."""
+        return self.from_arrays(_storage.read(file), like)
+
+    def _of_batch(self, inputs: Inputs) -> Any:
+        return self.compute({key: tally.of_batch(inputs) for key, tally in self._tallies.items()})
+
+    def _checked(self, *states: State) -> Mapping[str, Tally]:
+        tallies = self._tallies
+        for state in states:
+            _require_state(state)
+            _storage.require_keys(state, tallies)
+        return tallies
 
 
-def _leading(*inputs: Array) -> Array:
-    """The first array of a framework among the inputs, or else the first input."""
-    first = find_backend(*inputs)[1]
-    return inputs[0] if first is None else first
+def _require_state(state: State) -> None:
+    if not isinstance(state, Mapping):
+        raise TypeError(f"Expected a state from this metric's init or update, got {type(state).__name__}.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Score(Metric):
+    """A metric that is a formula on one tally."""
+
+    def __post_init__(self) -> None:
+        self._settle()
+        self._set("_tally", self._make_tally())
+
+    def _settle(self) -> None:
+        """Check the options, and make them plain Python values."""
+
+    @abc.abstractmethod
+    def _make_tally(self) -> Tally: ...
+
+    def _score(self, xp: Backend, data: Any) -> Any:
+        return data
+
+    @property
+    def _tallies(self) -> Mapping[str, Tally]:
+        return {self._tally.key: self._tally}
+
+    @unconverted
+    def compute(self, state: State) -> Any:
+        return self._from_part(self._part(state))
+
+    def _part(self, state: State) -> Part:
+        """Its own part, which may be that of a collection's state."""
+        _require_state(state)
+        if self._tally.key not in state:
+            _storage.require_keys(state, self._tallies)
+        return state[self._tally.key]
+
+    def _from_part(self, part: Part) -> Any:
+        return self._apply(self._score, part)
+
+    def _apply(self, formula: Callable[[Backend, Any], Any], part: Part) -> Any:
+        reading = self._tally.read(part)
+        with reading.site.xp.quiet():
+            return reading.result(formula(reading.site.xp, reading.data))
+
+    def _of_batch(self, inputs: Inputs) -> Any:
+        return self._from_part(self._tally.of_batch(inputs))
+
+    def _with_my_options(self, kind: type[Kind], **others: Any) -> Kind:
+        names = [field.name for field in dataclasses.fields(kind) if field.name not in others]
+        return kind(**{name: getattr(self, name) for name in names}, **others)
+
+    def _set(self, name: str, value: Any) -> None:
+        object.__setattr__(self, name, value)
+
+    def _settle_integer(self, name: str, least: int | None = None) -> None:
+        """An option that is None or a whole number, such as labels.max() + 1."""
+        value = getattr(self, name)
+        if value is not None and type(value) is not int:
+            try:
+                self._set(name, value := operator.index(value))
+            except TypeError:
+                raise TypeError(f"{name} must be an integer, got {value!r}.") from None
+        if value is not None and least is not None and value < least:
+            raise ValueError(f"{name} must be at least {least}, got {value}.")
+
+    def _require_choice(self, name: str, *choices: Any) -> None:
+        if getattr(self, name) not in choices:
+            listed = " or ".join([repr(choice) for choice in choices])
+            raise ValueError(f"Pass {name}={listed}; got {getattr(self, name)!r}.")
+
+    _tally: ClassVar[Any]  # set on each object, and no field
 
 
 @dataclass(frozen=True, init=False)
 class Collection(Metric):
-    """Several metrics on the same inputs, computed as a dict.
-
-    The state is a dict too. Metrics that can share an entry do, under the first of their sorted names.
+    """Several metrics on the same inputs, computed as a dict. Those that keep the same state share it.
 
     >>> from lossmith import metrics
     >>> both = Collection({"accuracy": metrics.Accuracy(), "recall": metrics.Recall()})
@@ -72,69 +200,24 @@ class Collection(Metric):
     {'accuracy': 0.75, 'recall': 0.5}
     """
 
-    _members: tuple[tuple[str, Metric, str], ...]  # name, metric, and the name that its state is under
+    members: tuple[tuple[str, Metric], ...]
+    _shared: dict[str, Tally] = dataclasses.field(compare=False, repr=False)
 
     def __init__(self, metrics: Mapping[str, Metric]) -> None:
         if not isinstance(metrics, Mapping) or not all(isinstance(m, Metric) for m in metrics.values()):
             raise TypeError('Collection takes a dict of metric objects, such as {"mcc": metrics.MCC()}.')
-        owners = {metrics[name].state_key: name for name in sorted(metrics, reverse=True)}
-        members = tuple((name, metric, owners[metric.state_key]) for name, metric in metrics.items())
-        object.__setattr__(self, "_members", members)
+        shared: dict[str, Tally] = {}
+        for metric in metrics.values():
+            for key, tally in metric._tallies.items():
+                if shared.setdefault(key, tally) != tally:
+                    raise ValueError(f"Two different losses are both called {key}. Give each its own name=.")
+        object.__setattr__(self, "members", tuple(metrics.items()))
+        object.__setattr__(self, "_shared", shared)
 
     @property
-    def _owners(self) -> list[tuple[str, Metric]]:
-        return [(name, metric) for name, metric, owner in self._members if name == owner]
+    def _tallies(self) -> Mapping[str, Tally]:
+        return self._shared
 
-    def init(self, like: Array | None = None) -> dict[str, State]:
-        return {name: metric.init(like) for name, metric in self._owners}
-
-    def update(
-        self,
-        state: State,
-        pred: Array,
-        target: Array,
-        *,
-        weight: Array | None = None,
-        mask: Array | None = None,
-    ) -> dict[str, State]:
-        return {
-            name: m.update(state[name], pred, target, weight=weight, mask=mask) for name, m in self._owners
-        }
-
-    def merge(self, state: State, other: State) -> dict[str, State]:
-        return {name: metric.merge(state[name], other[name]) for name, metric in self._owners}
-
+    @unconverted
     def compute(self, state: State) -> dict[str, Any]:
-        return {name: metric.compute(state[owner]) for name, metric, owner in self._members}
-
-
-class Tracker:
-    """Holds a metric's state, for a plain loop. `state` is None until the first update.
-
-    >>> from lossmith import metrics
-    >>> tracker = Tracker(metrics.Accuracy())
-    >>> tracker.update([1, 0, 0], [1, 1, 0])
-    >>> tracker.update([1], [1])
-    >>> float(tracker.compute())
-    0.75
-    """
-
-    def __init__(self, metric: Metric) -> None:
-        if not isinstance(metric, Metric):
-            raise TypeError("Tracker takes a metric object, such as metrics.MCC() or a Collection.")
-        self.metric = metric
-        self.state: State | None = None
-
-    def update(
-        self, pred: Array, target: Array, *, weight: Array | None = None, mask: Array | None = None
-    ) -> None:
-        state = self.state
-        if state is None:
-            state = self.metric.init(like=_leading(pred, target, weight, mask))
-        self.state = self.metric.update(state, pred, target, weight=weight, mask=mask)
-
-    def compute(self) -> Any:
-        return self.metric.compute(self.metric.init() if self.state is None else self.state)
-
-    def reset(self) -> None:
-        self.state = None
+        return {name: metric.compute(state) for name, metric in self.members}

@@ -1,84 +1,141 @@
-"""Running sums that neither stall nor overflow, in floats that every backend and device has."""
+"""The fixed-size kind of state: one array of running sums."""
 
-from collections.abc import Mapping
-from typing import NamedTuple, TypeAlias
+import abc
+import math
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 
-from lossmith._backends import NUMPY, Array, Backend, DType, backend_of, find_backend
-from lossmith._inputs import convert, working_dtype
+from lossmith._backends import NUMPY, Array, Backend, DType, backend_of
+from lossmith.metrics import _words
+from lossmith.metrics._tally import HOST, Inputs, Part, Reading, Site, Tally, find_site, widened, zeros_like
+from lossmith.metrics._words import Words
 
-#: A `Sum` as users hold and store it, {"high": ..., "low": ...}. torch.load refuses named tuples.
-Stored: TypeAlias = dict[str, Array]
+#: Long vectors on the host are tallied this many items at a time, so that every pass stays in cache.
+PIECE_SIZE = 1 << 16
 
-
-class Sum(NamedTuple):
-    """The number high + low. Two float32 words count exactly up to 2^47."""
-
-    high: Array
-    low: Array
-
-
-def zeros(shape: tuple[int, ...], like: Array | None) -> Stored:
-    xp, first = find_backend(like)
-    array = convert(xp, 0 if like is None else like, first)
-    dtype, device = working_dtype(xp, (like,), (array,)), xp.device(array)
-    return {word: xp.zeros(shape, dtype=dtype, device=device) for word in ("high", "low")}
+MAX_STATE_SIZE = 1 << 30
 
 
-def split(xp: Backend, x: Array, dtype: DType) -> Sum:
-    """Integers or wider floats as two words of `dtype`."""
-    high = xp.astype(x, dtype)
-    return Sum(high, xp.astype(x - xp.astype(high, x.dtype), dtype))
+@dataclass(frozen=True, kw_only=True)
+class Sums(Tally):
+    """Keeps {"high": ..., "low": ...}, in a plain dict since torch.load refuses named tuples."""
+
+    fixed_size = True
+
+    @property
+    @abc.abstractmethod
+    def shape(self) -> tuple[int, ...]: ...
+
+    @property
+    def splits_vectors(self) -> bool:
+        """Whether a vector of predictions is many items, rather than one."""
+        return True
+
+    @abc.abstractmethod
+    def count(self, xp: Backend, inputs: Inputs, dtype: DType) -> Words:
+        """The sums of one batch."""
+
+    def combine(self, xp: Backend, first: Words, second: Words) -> Words:
+        return _words.add(xp, first, second)
+
+    def site(self, inputs: Inputs, kept: Array) -> Site:
+        return find_site(inputs.arrays, (kept,))
+
+    def init(self, like: Array | None) -> Part:
+        if math.prod(self.shape) > MAX_STATE_SIZE:
+            raise ValueError(f"A state of shape {self.shape} is past the limit of 2^30 numbers.")
+        return {word: zeros_like(like, self.shape) for word in Words._fields}
+
+    def update(self, part: Part, inputs: Inputs) -> Part:
+        site = self.site(inputs, part["high"])
+        xp, batch = site.xp, site.fetch_batch(inputs)
+        with xp.quiet():
+            total = self._fetch(site, part)
+            total = _words.recast(xp, total, widened(site, total.high.dtype, inputs.pred, batch.pred))
+            for piece in self._pieces(xp, batch):
+                total = self.combine(xp, total, self.count(xp, piece, total.high.dtype))
+        return _send(site, total)
+
+    def merge(self, part: Part, other: Part) -> Part:
+        site = find_site((), (part["high"], other["high"]))
+        xp = site.xp
+        with xp.quiet():
+            first, second = self._fetch(site, part), self._fetch(site, other)
+            dtype = xp.float64 if second.high.dtype == xp.float64 else first.high.dtype
+            total = self.combine(xp, _words.recast(xp, first, dtype), _words.recast(xp, second, dtype))
+        return _send(site, total)
+
+    def merge_replicas(self, part: Part, stack: Callable[[Array], Array]) -> Part:
+        home, like, _ = find_site((), (part["high"],))
+        site = Site(home, like, home)
+        each = stack(home.stack(list(self._fetch(site, part))))
+
+        def step(total: tuple[Array, Array], words: Array) -> tuple[Array, ...]:
+            return tuple(self.combine(home, Words(*total), Words(words[0, ...], words[1, ...])))
+
+        return _send(site, Words(*home.fold(step, (each[0, 0, ...], each[0, 1, ...]), each[1:, ...])))
+
+    def read(self, part: Part) -> Reading:
+        site = find_site((), (part["high"],))
+        xp, total = site.xp, self._fetch(site, part)
+        return Reading(site, _words.value(xp, total), total.high.dtype, xp.any(xp.isnan(total.high)))
+
+    def exact(self, part: Part) -> Array:
+        """The sums in float64. Where that is missing and float32 would round a count, as a NumPy array."""
+        (home, like, xp), sums, _, spoiled = self.read(part)
+        if home.widest_float(like) != home.float64 and xp.is_concrete(sums):
+            on_host = _words.value(NUMPY, Words(**self.to_arrays(part)))
+            if abs(on_host).max() >= 2**24:
+                return on_host
+        return Site(home, like, xp).send(xp.where(spoiled, math.nan, sums))
+
+    def anchor(self, part: Part) -> Array:
+        return part["high"]
+
+    def to_arrays(self, part: Part) -> dict[str, Array]:
+        return _send(HOST, self._fetch(HOST, part))
+
+    def from_arrays(self, arrays: Mapping[str, Array], like: Array | None) -> Part:
+        if arrays.keys() != set(Words._fields):
+            raise ValueError(f"The saved {self.key} has the arrays {sorted(arrays)}, not high and low.")
+        site = find_site((like,), ())
+        return _send(site, self._fetch(site, {name: HOST.fetch(x).copy() for name, x in arrays.items()}))
+
+    def _fetch(self, site: Site, part: Part) -> Words:
+        """A part, perhaps read from a file or made by another framework, as arrays of `site.xp`."""
+        home, high, low = site.home, part["high"], part["low"]
+        if tuple(high.shape) != self.shape or tuple(low.shape) != self.shape:
+            raise ValueError(f"The state of {self.key} has shape {tuple(high.shape)}, not {self.shape}.")
+        if (
+            home is not NUMPY
+            and backend_of(high) is not home
+            and home.widest_float(site.like) != home.float64
+        ):
+            high, low = _words.recast(NUMPY, Words(HOST.fetch(high), HOST.fetch(low)), NUMPY.float32)
+        return Words(site.fetch(high), site.fetch(low))
+
+    def _pieces(self, xp: Backend, batch: Inputs) -> Iterator[Inputs]:
+        shape = batch.pred.shape
+        is_long = xp is NUMPY and len(shape) == 1 and shape[0] > PIECE_SIZE and self.splits_vectors
+        if not is_long or any(x is not None and x.shape != shape for x in batch):
+            yield batch
+            return
+        size = max(PIECE_SIZE, 16 * math.prod(self.shape))  # each piece also passes over the whole state
+        for start in range(0, shape[0], size):
+            yield Inputs(*[x if x is None else x[start : start + size] for x in batch])
 
 
-def add(xp: Backend, first: Sum, second: Sum) -> Sum:
-    """Knuth's two-sum: the rounding error of the high words goes into the low one."""
-    second = _recast(xp, second, first.high.dtype)
-    a, b = xp.barrier(first.high), xp.barrier(second.high)
-    rounded = a + b
-    b_taken = rounded - a
-    low = (a - (rounded - b_taken)) + (b - b_taken) + (first.low + second.low)
-    high = rounded + low
-    return Sum(high, low - (high - rounded))
+def _send(site: Site, total: Words) -> Part:
+    return {"high": site.send(total.high), "low": site.send(total.low)}
 
 
-def value(xp: Backend, total: Sum) -> Array:
-    """The sum in the widest float at hand."""
-    dtype = xp.widest_float(total.high)
-    return xp.astype(total.high, dtype) + xp.astype(total.low, dtype)
-
-
-def home_of(*states: Stored) -> tuple[Backend, Array]:
-    """The backend and an array of the first of `states` that belongs to a framework."""
-    for state in states:
-        xp, like = find_backend(_words(state).high)
-        if like is not None:
-            return xp, like
-    return NUMPY, None
-
-
-def load(xp: Backend, state: Stored, like: Array, shape: tuple[int, ...]) -> Sum:
-    """A state, perhaps read from a file or made by another framework, as arrays beside `like`."""
-    total = _words(state)
-    source = backend_of(total.high)
-    if source is not None and source is not xp:
-        total = Sum(source.to_numpy(total.high), source.to_numpy(total.low))
-    if source is not xp and xp is not NUMPY and xp.widest_float(like) != xp.float64:
-        total = _recast(NUMPY, Sum(*map(NUMPY.to_numpy, total)), NUMPY.float32)
-    high, low = xp.convert(total.high, like), xp.convert(total.low, like)
-    if tuple(high.shape) != shape:
-        raise ValueError(f"The state has shape {tuple(high.shape)}, not {shape}: it is another metric's.")
-    return Sum(high, low)
-
-
-def store(total: Sum) -> Stored:
-    return {"high": total.high, "low": total.low}
-
-
-def _words(state: Stored) -> Sum:
-    if not isinstance(state, Mapping) or "high" not in state:
-        raise TypeError(f"Expected a state from this metric's init or update, got {type(state).__name__}.")
-    return Sum(state["high"], state["low"])
-
-
-def _recast(xp: Backend, total: Sum, dtype: DType) -> Sum:
-    return total if total.high.dtype == dtype else split(xp, value(xp, total), dtype)
+def count_cells(
+    xp: Backend, cell: Array, weight: Array | None, mask: Array | None, shape: tuple[int, ...]
+) -> Array:
+    """An array of `shape` with the number, or the weight, of the unmasked items in each flat `cell`."""
+    size = math.prod(shape)
+    if mask is not None:
+        cell = xp.where(mask, cell, size)
+    if weight is not None:
+        weight = xp.reshape(xp.broadcast_to(weight, xp.shape(cell)), (-1,))
+    return xp.reshape(xp.segment_sum(xp.reshape(cell, (-1,)), weight, size + 1)[:size], shape)

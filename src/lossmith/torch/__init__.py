@@ -2,9 +2,10 @@
 
 from lossmith._extras import require
 
-require("torch")
+require("torch", "torch")
 
 from lossmith.torch import _modules, functional
+from lossmith.torch._metric import WrappedMetric
 from lossmith.torch._modules import (
     BCELoss,
     BCEWithLogitsLoss,
@@ -55,6 +56,7 @@ __all__ = [
     "TripletMarginLoss",
     "TripletMarginWithDistanceLoss",
     "WrappedLoss",
+    "WrappedMetric",
     "functional",
 ]
 

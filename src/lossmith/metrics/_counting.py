@@ -1,0 +1,65 @@
+"""The bases of the metrics that are formulas on TN, FP, FN and TP."""
+
+import abc
+from dataclasses import dataclass
+
+from lossmith._backends import Array, Backend
+from lossmith.metrics._confusion import Cells, Counts
+from lossmith.metrics._decisions import DecisionTask
+from lossmith.metrics._tally import Tally
+from lossmith.metrics._task import Average, TaskScore, averaged
+
+
+@dataclass(frozen=True, kw_only=True)
+class DecisionScore(DecisionTask, TaskScore):
+    def _settle(self) -> None:
+        super()._settle()
+        if not 0 <= self.threshold <= 1:
+            raise ValueError(f"threshold is a probability, also with from_logits; got {self.threshold}.")
+        if self.num_classes is not None and self.threshold != 0.5:
+            raise ValueError("threshold applies to binary decisions; with num_classes the top score wins.")
+        self._set("threshold", float(self.threshold))
+
+    def _make_tally(self) -> Tally:
+        return self._with_my_options(Counts)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CountScore(DecisionScore):
+    """A formula on the counts of each class or label against the rest.
+
+    Attributes:
+        average: "micro" pools the counts; "macro" is the plain mean over the classes that occur on either
+            side; "weighted" weights each by its true count; "none" or None gives one value a class.
+    """
+
+    average: Average = "binary"
+
+    higher_is_better = True
+
+    def _settle(self) -> None:
+        super()._settle()
+        self._require_average(type(self).average)
+
+    @abc.abstractmethod
+    def _each(self, xp: Backend, cells: Cells) -> Array:
+        """The score, element by element."""
+
+    def _pooled(self, xp: Backend, cells: Cells) -> Array:
+        return self._each(xp, Cells(*[xp.sum(x) for x in self._without_ignored(xp, cells)]))
+
+    def _is_present(self, cells: Cells) -> Array:
+        return cells.tp + cells.fp + cells.fn > 0
+
+    def _score(self, xp: Backend, data: Array) -> Array:
+        cells = Cells(data[:, 0, 0], data[:, 0, 1], data[:, 1, 0], data[:, 1, 1])
+        if self.is_binary or self.average == "micro":
+            return self._pooled(xp, cells)
+        cells = self._without_ignored(xp, cells)
+        return averaged(xp, self.average, self._each(xp, cells), cells.tp + cells.fn, self._is_present(cells))
+
+    def _without_ignored(self, xp: Backend, cells: Cells) -> Cells:
+        if self.num_classes is None or self.ignore_index is None:
+            return cells
+        others = xp.positions(cells.tp, 0) != self.ignore_index
+        return Cells(*[xp.keep(others, x) for x in cells])

@@ -1,0 +1,192 @@
+"""Pictures of a classifier. Each draws on `ax`, or on a new figure, and returns the axes.
+
+Pass predictions, a target and the options of the metric of the same name; or that metric's result alone.
+"""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from lossmith._extras import require
+
+require("matplotlib", "plot")
+
+import matplotlib.pyplot as plt
+from matplotlib.axes import Axes
+
+from lossmith import metrics
+from lossmith._backends import NUMPY, Array
+from lossmith.metrics._functions import number_classes, once
+from lossmith.metrics._tally import HOST, ratio
+from lossmith.metrics._task import TaskScore
+
+__all__ = ["calibration_curve", "confusion_matrix", "precision_recall_curve", "roc_curve"]
+
+# Past these numbers of classes, the text would cover the picture.
+_MOST_IN_LEGEND, _MOST_WITH_COUNTS, _MOST_WITH_NAMES = 12, 15, 40
+
+_GUIDE: dict[str, Any] = {"color": "0.6", "linestyle": ":", "linewidth": 1, "zorder": 1}
+_LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
+
+
+def roc_curve(
+    scores: Any,
+    target: Any = None,
+    *,
+    names: Any = None,
+    label: str | None = None,
+    ax: Axes | None = None,
+    **options: Any,
+) -> Axes:
+    """One curve, or one a class, with its area in the legend. `label` names the model, and `names` the classes."""
+    curves = _curves(metrics.RocCurve, metrics.RocPoints, scores, target, names, label, options)
+    ax = _unit_square(ax, "False positive rate", "True positive rate", diagonal=True)
+    for name, (fpr, tpr, _) in curves:
+        ax.plot(fpr, tpr, label=_entry(name, "AUC", np.trapezoid(tpr, fpr)))
+    return _with_legend(ax, "lower right")
+
+
+def precision_recall_curve(
+    scores: Any,
+    target: Any = None,
+    *,
+    names: Any = None,
+    label: str | None = None,
+    ax: Axes | None = None,
+    **options: Any,
+) -> Axes:
+    """As `roc_curve`. It is drawn in steps, whose area is the average precision."""
+    curves = _curves(
+        metrics.PrecisionRecallCurve, metrics.PrecisionRecallPoints, scores, target, names, label, options
+    )
+    ax = _unit_square(ax, "Recall", "Precision")
+    for name, (precision, recall, _) in curves:
+        area = -np.diff(recall) @ precision[:-1]
+        ax.plot(recall, precision, drawstyle="steps-post", label=_entry(name, "AP", area))
+    if len(curves) == 1:
+        ax.axhline(precision[0], **_GUIDE)  # chance: the share of positives
+    return _with_legend(ax, "best")
+
+
+def calibration_curve(
+    probs: Any, target: Any = None, *, label: str | None = None, ax: Axes | None = None, **options: Any
+) -> Axes:
+    """Outcome against confidence. The area of a dot shows how much data its bin holds."""
+    points, _ = _result(metrics.CalibrationCurve, probs, target, options)
+    _require(metrics.CalibrationPoints, points)
+    confidence, frequency, weight = [HOST.fetch(x)[HOST.fetch(points.weight) != 0] for x in points]
+    share = weight / weight.sum()
+    ax = _unit_square(ax, "Predicted probability", "Observed frequency", diagonal=True)
+    (line,) = ax.plot(confidence, frequency, label=_entry(label, "ECE", share @ abs(confidence - frequency)))
+    ax.scatter(confidence, frequency, s=6 + 300 * share, color=line.get_color(), zorder=3, clip_on=False)
+    return _with_legend(ax, "upper left")
+
+
+def confusion_matrix(
+    pred: Any,
+    target: Any = None,
+    *,
+    names: Any = None,
+    normalize: Literal["true", "pred", "all"] | None = None,
+    ax: Axes | None = None,
+    **options: Any,
+) -> Axes:
+    """The truth in rows. `normalize` shows shares of each row ("true"), column ("pred") or the whole."""
+    axes = {None: None, "true": 1, "pred": 0, "all": None}
+    if normalize not in axes:
+        raise ValueError(f'normalize must be "true", "pred", "all" or None, got {normalize!r}.')
+    result, found = _result(metrics.ConfusionMatrix, pred, target, options)
+    matrix = HOST.fetch(result).astype(np.float64)
+    if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
+        raise ValueError(
+            f"Expected a target or a square matrix, got shape {matrix.shape}. Plot labels one by one."
+        )
+    classes = len(matrix)
+    names = _names(names, found, classes)
+    if normalize:
+        matrix = ratio(NUMPY, matrix, matrix.sum(axes[normalize], keepdims=True))
+
+    ax = ax or plt.subplots(layout="constrained")[1]
+    image = ax.imshow(matrix, cmap="Blues", vmin=0)
+    ax.set(xlabel="Predicted class", ylabel="True class")
+    ticks = np.arange(0, classes, -(-classes // _MOST_WITH_NAMES * 2) if classes > _MOST_WITH_NAMES else 1)
+    shown = [names[tick] for tick in ticks]
+    slanted: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+    ax.set_xticks(ticks, shown, **_LITERAL, **(slanted if sum(map(len, shown)) > 30 else {}))
+    ax.set_yticks(ticks, shown, **_LITERAL)
+    if classes > _MOST_WITH_COUNTS:
+        ax.figure.colorbar(image, ax=ax)
+        return ax
+    whole = not normalize and bool((matrix % 1 == 0).all())
+    for (row, column), cell in np.ndenumerate(matrix):
+        text = f"{cell:.0f}" if whole else f"{cell:.2f}" if normalize else f"{cell:.3g}"
+        colour = "white" if cell > matrix.max() / 2 else "black"
+        ax.text(column, row, text, ha="center", va="center", color=colour, size=min(10, 90 / classes))
+    return ax
+
+
+def _result(metric: type[TaskScore], pred: Any, target: Any, options: dict[str, Any]) -> tuple[Any, Any]:
+    """The metric's result, and the names of the classes if the inputs had any."""
+    if target is None:
+        if options:
+            raise TypeError(
+                f"{min(options)} needs a target. Without one, the first argument is a metric's result."
+            )
+        return pred, None
+    pred, target, options, names = number_classes(metric, pred, target, **options)
+    return once(metric, pred, target, **options), names
+
+
+def _require(kind: type, points: Any) -> None:
+    if not isinstance(points, kind):
+        raise TypeError(
+            f"Pass predictions and a target, or {kind.__name__}; got {type(points).__name__} alone."
+        )
+
+
+def _names(given: Sequence[Any] | None, found: Sequence[Any] | None, count: int) -> list[str]:
+    names = [str(name) for name in (found or range(count) if given is None else given)]
+    if len(names) != count:
+        raise ValueError(f"There are {count} classes, but {len(names)} names.")
+    return names
+
+
+def _curves(
+    metric: type[TaskScore],
+    kind: type,
+    scores: Any,
+    target: Any,
+    names: Any,
+    label: str | None,
+    options: dict[str, Any],
+) -> list[tuple[str | None, list[Array]]]:
+    result, found = _result(metric, scores, target, options)
+    titles: list[str | None] = [label]
+    if isinstance(result, list) and result and isinstance(result[0], kind):
+        titles = [name if label is None else f"{label}: {name}" for name in _names(names, found, len(result))]
+    else:
+        _require(kind, result)
+        result = [result]
+    return [(title, [HOST.fetch(x) for x in points]) for title, points in zip(titles, result, strict=True)]
+
+
+def _unit_square(ax: Axes | None, xlabel: str, ylabel: str, diagonal: bool = False) -> Axes:
+    ax = ax or plt.subplots(layout="constrained")[1]
+    if diagonal and not ax.lines:
+        ax.plot([0, 1], [0, 1], **_GUIDE)
+    ax.set(xlabel=xlabel, ylabel=ylabel, xlim=(-0.02, 1.02), ylim=(-0.02, 1.02), aspect="equal")
+    return ax
+
+
+def _entry(name: str | None, measure: str, value: Any) -> str:
+    figure = f"{measure} {value:.3f}" if np.isfinite(value) else f"no {measure}"
+    # The space keeps matplotlib from hiding a name that starts with an underscore.
+    return figure if name is None else f"{' ' * str(name).startswith('_')}{name} ({figure})"
+
+
+def _with_legend(ax: Axes, place: Any) -> Axes:
+    if len(ax.get_legend_handles_labels()[0]) <= _MOST_IN_LEGEND:
+        for text in ax.legend(loc=place, fontsize="small").get_texts():
+            text.set(**_LITERAL)
+    return ax

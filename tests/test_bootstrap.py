@@ -1,0 +1,88 @@
+"""Confidence intervals and paired comparisons, against SciPy and exact arithmetic."""
+
+import numpy as np
+import pytest
+import scipy.stats
+import sklearn.metrics as sk
+
+from conformance.metric_catalog import real, seeded
+from lossmith import metrics
+
+
+def scipys(statistic, *data, seed=0, level=0.95):
+    options = {"paired": True, "n_resamples": 100, "method": "percentile", "confidence_level": level}
+    return tuple(
+        scipy.stats.bootstrap(data, statistic, rng=np.random.default_rng(seed), **options).confidence_interval
+    )
+
+
+def test_an_interval_is_scipys(xp):
+    pred, target = seeded("binary", 100)
+    interval = metrics.bootstrap(
+        metrics.RocAuc(), xp.array(pred), target, resamples=100, seed=3, confidence=0.9
+    )
+    assert interval[:3] == pytest.approx(
+        (sk.roc_auc_score(target, pred), *scipys(sk.roc_auc_score, target, pred, seed=3, level=0.9))
+    )
+    assert interval[3:] == (None, 100)
+
+
+def test_a_comparison_scores_both_models_on_the_same_draws():
+    pred, target = real("one output")
+    worse = pred + np.random.default_rng(0).normal(0, 30, len(pred))
+    interval = metrics.bootstrap(metrics.r2, pred, target, baseline=worse, resamples=100)
+    assert interval[1:3] == pytest.approx(
+        scipys(lambda y, a, b: sk.r2_score(y, a) - sk.r2_score(y, b), target, pred, worse)
+    )
+    assert interval.p_value == 2 / 101
+    assert metrics.bootstrap(metrics.r2, pred, target, baseline=pred, resamples=20)[:4] == (0, 0, 0, 1)
+
+
+def test_a_p_value_is_near_its_exact_limit():
+    """One model alone is right on 5 of 50 samples, so a draw shows no gain with probability 0.9^50."""
+    baseline = np.arange(50) >= 5
+    result = metrics.bootstrap(
+        lambda x, y: np.mean(x == y), np.ones(50), np.ones(50), baseline=baseline, resamples=20_000
+    )
+    assert result.p_value == pytest.approx(2 * 0.9**50, abs=0.003)
+
+
+def test_collections_classes_weights_and_padding():
+    (pred, target), weight = seeded("multiclass", 60), np.linspace(0.5, 2, 60)
+    both = metrics.Collection(
+        {"mcc": metrics.MCC(num_classes=4), "f1": metrics.F1(num_classes=4, average=None)}
+    )
+    result = metrics.bootstrap(both, pred, target, weight=weight, resamples=100)
+    expected = scipys(
+        lambda y, x, w: sk.matthews_corrcoef(y, x, sample_weight=w), target, pred.argmax(1), weight
+    )
+    assert result["mcc"][1:3] == pytest.approx(expected)
+    assert result["f1"].low.shape == (4,)
+    rows = np.r_[0, 0, :60]
+    padded = metrics.bootstrap(
+        both, pred[rows], target[rows], weight=weight[rows], mask=np.arange(62) > 1, resamples=100
+    )
+    assert padded["mcc"] == pytest.approx(result["mcc"])
+
+
+def test_names_values_and_undefined_draws():
+    assert metrics.bootstrap(metrics.accuracy, ["a", "b"], ["a", "b"], resamples=9)[:3] == (1, 1, 1)
+    assert metrics.bootstrap(metrics.mean, [1, 3], resamples=200)[:3] == (2, 1, 3)
+    rare = metrics.bootstrap(metrics.roc_auc, np.arange(10), np.arange(10) == 9, resamples=300)
+    assert rare[:3] == pytest.approx((1, 1, 1))
+    assert rare.resamples == pytest.approx(300 * (1 - 0.9**10), abs=30)
+    assert np.isnan(metrics.bootstrap(metrics.roc_auc, [0.1, 0.2], [0, 0], resamples=9)[:3]).all()
+
+
+@pytest.mark.parametrize(
+    ("metric", "options", "message"),
+    [
+        (metrics.MCC, {}, "object or function"),
+        (metrics.mcc, {"confidence": 95}, "confidence"),
+        (metrics.mcc, {"baseline": [1]}, "same samples"),
+        (metrics.roc_curve, {}, "shape changes"),
+    ],
+)
+def test_bad_calls(metric, options, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        metrics.bootstrap(metric, [0.1, 0.7, 0.9], [0, 1, 1], resamples=20, **options)
