@@ -234,7 +234,8 @@ def updaters(xp, metric):
     return [metric.update, *([xp.compile(metric.update)] if xp.compiles else [])]
 
 
-def test_count_past_2pow24(xp):
+def test_count_past_2pow24(xp, monkeypatch):
+    monkeypatch.undo()  # tiny blocks would take long
     metric, many, one = metrics.ConfusionMatrix(), xp.array(np.ones(2**20, "int8")), xp.array([1], "int8")
     for update in updaters(xp, metric):
         state = metric.init(like=one)

@@ -8,7 +8,7 @@ from functools import partial
 
 import torch
 
-from conformance.benchmarks import measure, other_races, torch_races
+from conformance.benchmarks import measure, metric_races, other_races, torch_races
 
 _HUGE_PAGES = {"THP_MEM_ALLOC_ENABLE": "1"}
 
@@ -34,7 +34,10 @@ GROUPS = {
         for mode in ("eager", "function", "xla")
     },
     "numpy": (other_races.numpy, {}),
-    "metrics": (other_races.classification, {}),
+    "metrics": (metric_races.headline, {}),
+    "metric-streams": (metric_races.streams, {}),
+    "metric-layouts": (metric_races.layouts, {}),
+    "metric-catalog": (metric_races.catalog, {}),
 }
 
 COLUMNS = ["Work", "Through", "Peer", "Our time", "Peer's time", "Speed", "Peak MiB, ours / peer's"]

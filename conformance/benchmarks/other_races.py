@@ -1,15 +1,14 @@
-"""Against optax, Keras, scikit-learn and torch's metric libraries."""
+"""The losses against optax, Keras and scikit-learn."""
 
 import time
 from functools import partial
 
 import numpy as np
 import sklearn.metrics as sk
-import torch
 
 from conformance.benchmarks.measure import Race
 from conformance.catalog import draw
-from lossmith import losses, metrics
+from lossmith import losses
 
 SHAPES = [(64, 10), (2048, 2048)]
 
@@ -180,40 +179,3 @@ def numpy(device):
         ]:
             x, y = _inputs(pred, target, shape)
             yield Race(f"{name}, {rows} rows", {"core": _one(core, x, y)}, {"scikit-learn": _one(peer, y, x)})
-
-
-def classification(device):
-    import torcheval.metrics.functional as torcheval
-    import torchmetrics.classification as tm
-    from torchmetrics import MetricCollection
-    from torchmetrics.functional.classification import multiclass_f1_score
-
-    torch.manual_seed(0)
-    chosen, true = torch.randint(10, (2, 5_000_000), device=device)
-    macro = {"num_classes": 10, "average": "macro"}
-    yield Race(
-        "macro F1, 5M labels",
-        {"core": _one(metrics.f1, chosen, true, **macro)},
-        {
-            "torchmetrics": _one(multiclass_f1_score, chosen, true, validate_args=False, **macro),
-            "torcheval": _one(torcheval.multiclass_f1_score, chosen, true, **macro),
-        },
-    )
-
-    five = {
-        "accuracy": (metrics.Accuracy, partial(tm.MulticlassAccuracy, average="micro"), {"num_classes": 10}),
-        "precision": (metrics.Precision, tm.MulticlassPrecision, macro),
-        "recall": (metrics.Recall, tm.MulticlassRecall, macro),
-        "f1": (metrics.F1, tm.MulticlassF1Score, macro),
-        "mcc": (metrics.MCC, tm.MulticlassMatthewsCorrCoef, {"num_classes": 10}),
-    }
-    ours = metrics.Tracker(metrics.Collection({name: m(**options) for name, (m, _, options) in five.items()}))
-    theirs = MetricCollection({name: m(**options) for name, (_, m, options) in five.items()}).to(device)
-    batch = torch.randn(256, 10, device=device), true[:256]
-    yield Race(
-        "one update of five metrics, 256x10",
-        {"core": lambda: ours.update(*batch) or ()},
-        {"torchmetrics": lambda: theirs.update(*batch) or ()},
-    )
-    for name, value in ours.compute().items():  # updates return nothing, so compare what they built
-        torch.testing.assert_close(value, theirs.compute()[name], rtol=1e-4, atol=1e-5)

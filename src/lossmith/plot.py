@@ -23,8 +23,8 @@ from lossmith.metrics._task import TaskScore
 
 __all__ = ["calibration_curve", "confusion_matrix", "precision_recall_curve", "roc_curve"]
 
-# Past these numbers of classes, the text would cover the picture.
-_MOST_IN_LEGEND, _MOST_WITH_COUNTS, _MOST_WITH_NAMES = 12, 15, 40
+# More text than this would cover the picture. The characters are those across one row of a matrix.
+_MOST_IN_LEGEND, _MOST_WITH_NAMES, _MOST_CHARACTERS = 12, 30, 75
 
 _GUIDE: dict[str, Any] = {"color": "0.6", "linestyle": ":", "linewidth": 1, "zorder": 1}
 _LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
@@ -110,19 +110,19 @@ def confusion_matrix(
     ax = ax or plt.subplots(layout="constrained")[1]
     image = ax.imshow(matrix, cmap="Blues", vmin=0)
     ax.set(xlabel="Predicted class", ylabel="True class")
-    ticks = np.arange(0, classes, -(-classes // _MOST_WITH_NAMES * 2) if classes > _MOST_WITH_NAMES else 1)
+    ticks = np.arange(0, classes, classes // 10 if classes > _MOST_WITH_NAMES else 1)
     shown = [names[tick] for tick in ticks]
     slanted: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
-    ax.set_xticks(ticks, shown, **_LITERAL, **(slanted if sum(map(len, shown)) > 30 else {}))
+    ax.set_xticks(ticks, shown, **_LITERAL, **(slanted if sum(map(len, shown)) > 36 else {}))
     ax.set_yticks(ticks, shown, **_LITERAL)
-    if classes > _MOST_WITH_COUNTS:
+    form = ".2f" if normalize else ".3g" if (matrix % 1).any() else ".0f"
+    characters = classes * (1 + max(len(format(cell, form)) for cell in (matrix.max(), matrix.mean())))
+    if characters > _MOST_CHARACTERS:
         ax.figure.colorbar(image, ax=ax)
         return ax
-    whole = not normalize and bool((matrix % 1 == 0).all())
     for (row, column), cell in np.ndenumerate(matrix):
-        text = f"{cell:.0f}" if whole else f"{cell:.2f}" if normalize else f"{cell:.3g}"
-        colour = "white" if cell > matrix.max() / 2 else "black"
-        ax.text(column, row, text, ha="center", va="center", color=colour, size=min(10, 90 / classes))
+        colour, size = "white" if cell > matrix.max() / 2 else "black", min(10, 400 / characters)
+        ax.text(column, row, format(cell, form), ha="center", va="center", color=colour, size=size)
     return ax
 
 

@@ -270,11 +270,15 @@ class Backend:
         """For each row, 0 and then the index past each run of equal entries. The last one may repeat."""
         rows, length = self.shape(x)
         past = self.positions(x, 1) + 1
-        following = self.concat([x[:, 1:], x[:, : min(1, length) if isinstance(length, int) else 1]], axis=1)
+        following = x if x.shape[1] == 0 else self.concat([x[:, 1:], x[:, :1]], axis=1)
         ends = self.sort(self.where(x != following, past, length), axis=1)
         return self.concat([self.zeros((rows, 1), dtype=ends.dtype, device=self.device(x)), ends], axis=1)
 
     # Many devices
+
+    def over_shards(self, function: Callable[..., Any], *arrays: Any) -> Any:
+        """function(*arrays), whose result is whole on every device even if the arrays are sharded."""
+        return function(*arrays)
 
     def stack_replicas(self, x: Array, group: Any) -> Array:
         """The `x` of every replica that runs this code, along a new first axis."""

@@ -97,6 +97,16 @@ class Jax(Backend):
         leading = jax.lax.reduce_precision(weight, exponent_bits=8, mantissa_bits=7)
         return cells.add(leading).sum(axis=0) + cells.add(weight - leading).sum(axis=0)
 
+    def over_shards(self, function: Callable[..., Any], *arrays: Any) -> Any:
+        # On explicit mesh axes, each scatter and sort would have to be told how to shard its result.
+        meshes = [jax.typeof(x).sharding.mesh for x in jax.tree.leaves(arrays) if isinstance(x, jax.Array)]
+        mesh = next((mesh for mesh in meshes if mesh.explicit_axes), None)
+        if mesh is None:
+            return function(*arrays)
+        whole = jax.NamedSharding(mesh, jax.P())
+        with jax.sharding.use_abstract_mesh(mesh):
+            return jax.sharding.auto_axes(function, axes=mesh.explicit_axes, out_sharding=whole)(*arrays)
+
     def stack_replicas(self, x: Array, group: Any) -> Array:
         if group is None:
             raise ValueError(

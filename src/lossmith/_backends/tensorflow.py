@@ -99,7 +99,9 @@ class TensorFlow(Backend):
         context = tf.distribute.get_replica_context()
         if context is None:
             raise ValueError("Merge across replicas inside the function that strategy.run calls.")
-        return x[None] if context.num_replicas_in_sync == 1 else context.all_gather(x[None], 0)
+        replicas = context.num_replicas_in_sync
+        stacked = x[None] if replicas == 1 else context.all_gather(x[None], 0)
+        return tf.ensure_shape(stacked, (replicas, *x.shape))
 
     def divide_by(self, x: Array, divisor: Any) -> Array:
         return x / self.scalar(divisor, x.dtype, x)

@@ -165,7 +165,7 @@ class Score(Metric):
         return self._from_part(self._tally.of_batch(inputs))
 
     def _with_my_options(self, kind: type[Kind], **others: Any) -> Kind:
-        names = [field.name for field in dataclasses.fields(kind) if field.name not in others]
+        names = [name for name in kind.__dataclass_fields__ if name not in others]
         return kind(**{name: getattr(self, name) for name in names}, **others)
 
     def _set(self, name: str, value: Any) -> None:

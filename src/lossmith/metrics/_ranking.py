@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -171,7 +171,7 @@ class Histogram(Task, Sums):
     bins: int
 
     name = "histogram"
-    edges: ClassVar[Array]  # set on each object, and no field
+    edges = np.zeros(0, np.float32)  # set on each object
 
     def __post_init__(self) -> None:
         if math.prod(self.shape) > MAX_STATE_SIZE:

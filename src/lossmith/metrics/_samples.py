@@ -99,7 +99,7 @@ class Samples(Tally):
         batch = site.fetch_batch(inputs)
         like = xp.astype(like, widened(site, like.dtype, inputs.pred, batch.pred))
         with xp.quiet():
-            chunks = (*part["chunks"], _chunk(xp, self.rows(xp, batch)))
+            chunks = (*part["chunks"], xp.over_shards(lambda batch: _chunk(xp, self.rows(xp, batch)), batch))
         run = chunks[-_CHUNKS_PER_JOIN:]
         if len(run) == _CHUNKS_PER_JOIN and all(math.prod(one["pred"].shape) < _SMALL_CHUNK for one in run):
             chunks = (*chunks[:-_CHUNKS_PER_JOIN], self._joined(site, run, like))

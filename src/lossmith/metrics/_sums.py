@@ -4,6 +4,7 @@ import abc
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 
 from lossmith._backends import NUMPY, Array, Backend, DType, backend_of
 from lossmith.metrics import _words
@@ -52,9 +53,12 @@ class Sums(Tally):
         with xp.quiet():
             total = self._fetch(site, part)
             total = _words.recast(xp, total, widened(site, total.high.dtype, inputs.pred, batch.pred))
-            for piece in self._pieces(xp, batch):
-                total = self.combine(xp, total, self.count(xp, piece, total.high.dtype))
-        return _send(site, total)
+            return _send(site, xp.over_shards(partial(self._counted_in, xp), total, batch))
+
+    def _counted_in(self, xp: Backend, total: Words, batch: Inputs) -> Words:
+        for piece in self._pieces(xp, batch):
+            total = self.combine(xp, total, self.count(xp, piece, total.high.dtype))
+        return total
 
     def merge(self, part: Part, other: Part) -> Part:
         site = find_site((), (part["high"], other["high"]))

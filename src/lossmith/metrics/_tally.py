@@ -2,7 +2,6 @@
 
 import abc
 import dataclasses
-import functools
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 
@@ -110,21 +109,31 @@ class Reading(NamedTuple):
         return score[()] if home is NUMPY else self.site.send(score)  # NumPy's reductions give scalars
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class Tally(abc.ABC):
-    """Its fields are the options that shape what it keeps."""
+    """Each kind is a frozen dataclass, whose fields are the options that shape what it keeps."""
 
     name: ClassVar[str]
     #: Whether its arrays keep their shapes, as a graph needs.
     fixed_size: ClassVar[bool]
+    # torch.compile can follow neither dataclasses.fields nor cached_property.
+    __dataclass_fields__: ClassVar[dict[str, dataclasses.Field[Any]]]
+    _key: str | None = None
 
-    @functools.cached_property
+    @property
     def key(self) -> str:
         """Names its part of a state. Saved states depend on this, so options at their defaults stay out."""
-        options = [
-            (field.name, getattr(self, field.name), field.default) for field in dataclasses.fields(self)
-        ]
-        return describe(self.name, {name: value for name, value, default in options if value != default})
+        key = self._key
+        if key is None:
+            name, options = self._identity()
+            key = f"{name}({','.join([f'{option}={options[option]!r}' for option in sorted(options)])})"
+            object.__setattr__(self, "_key", key)
+        return key
+
+    def _identity(self) -> tuple[str, dict[str, Any]]:
+        fields = self.__dataclass_fields__.items()
+        return self.name, {
+            name: getattr(self, name) for name, field in fields if getattr(self, name) != field.default
+        }
 
     @abc.abstractmethod
     def init(self, like: Array | None) -> Part: ...
@@ -158,10 +167,6 @@ class Tally(abc.ABC):
             f"{self.key} grows with the data, so replicas cannot exchange it. Pass bins= to a curve metric, "
             "or take the states out and `merge` them."
         )
-
-
-def describe(name: str, options: Mapping[str, Any]) -> str:
-    return f"{name}({','.join([f'{option}={options[option]!r}' for option in sorted(options)])})"
 
 
 def require_target(inputs: Inputs) -> None:

@@ -143,7 +143,7 @@ class BestThreshold(RankedScore):
 def _between(xp: Backend, least_passed: Array) -> Array:
     """For each point of an exact curve, a number below its least score and no lower than the next one."""
     upper = least_passed
-    lower = xp.concat([upper[:, 1:], xp.full_like(upper[:, :1], -math.inf)], axis=1)
+    lower = xp.concat([upper, xp.full_like(upper[:, :1], -math.inf)], axis=1)[:, 1:]
     middle = upper / 2 + lower / 2
     just_below = upper - xp.clip(xp.abs(upper) * 2.0**-22, 1e-37)
     return xp.where(

@@ -18,7 +18,6 @@ from lossmith.metrics._tally import (
     Site,
     aligned,
     checked_weight,
-    describe,
     require_target,
 )
 from lossmith.metrics._words import Words, split
@@ -107,8 +106,7 @@ class LossTotals(Totals):
         home, like, _ = super().site(inputs, kept)
         return Site(home, like, home)
 
-    @property
-    def key(self) -> str:
+    def _identity(self) -> tuple[str, dict[str, Any]]:
         def plain(value: Any) -> Any:
             return (
                 int(value)
@@ -116,7 +114,7 @@ class LossTotals(Totals):
                 else getattr(value, "__name__", value)
             )
 
-        return describe(self.label, {name: plain(value) for name, value in self.options})
+        return self.label, {name: plain(value) for name, value in self.options}
 
     def totals(self, xp: Backend, inputs: Inputs) -> tuple[Array, Array, Array | None]:
         options = {name: x.array if isinstance(x, Frozen) else x for name, x in self.options}
