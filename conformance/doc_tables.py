@@ -1,13 +1,16 @@
 """The tables that the docs print. `python -m conformance.doc_tables` rewrites them."""
 
+import dataclasses
 import inspect
+import json
 import re
 from pathlib import Path
 
 from conformance.catalog import ONE_OF_EACH
 from conformance.departures import DEPARTURES
 from conformance.metric_catalog import METRICS
-from lossmith import custom, losses, penalties
+from lossmith import custom, losses, metrics, penalties
+from lossmith.metrics._task import Task
 
 DOCS = Path(__file__).parents[1] / "docs"
 
@@ -58,12 +61,28 @@ def support():
         name, parameters = row.function.__name__, inspect.signature(row.function).parameters.values()
         own = ", ".join(f"`{p.name}`" for p in parameters if p.kind is p.KEYWORD_ONLY)
         rows.append([f"[`losses.{name}`](reference.md#losses{name})", f"one loss per {row.unit}", own])
-    for function, stream in {row.function: row.stream for row in METRICS}.items():
-        forms = [row for row in METRICS if row.function is function]
-        tasks = ", ".join(dict.fromkeys(row.task for row in forms))
-        own = "`average`" if any(row.fixed for row in forms) else ""
-        rows.append([f"`metrics.{function.__name__}`, `{stream.__name__}`", tasks, own])
-    return _table(["Function", "Works on", "Its own options"], *rows)
+    return _table(["Function", "Works on", "Its own options"], *rows) + "\n## Metrics\n\n" + _metrics()
+
+
+def _metrics():
+    shared = {field.name for field in dataclasses.fields(Task)}
+    functions = {row.function.__name__: row.stream for row in METRICS}
+    rows = []
+    for name, stream in (
+        functions | {"classification_report": metrics.ClassificationReport, None: metrics.MeanLoss}
+    ).items():
+        own = [
+            f"`{p.name}`" if p.default in (p.empty, None, "binary") else f"`{p.name}={_default(p.default)}`"
+            for p in inspect.signature(stream).parameters.values()
+            if p.name not in shared
+        ]
+        summary = inspect.getdoc(stream).partition("\n")[0].replace("|", r"\|")
+        rows.append([", ".join(f"`{x}`" for x in (name, stream.__name__) if x), summary, ", ".join(own)])
+    return _table(["Function and class", "What it is", "Its own options"], *rows)
+
+
+def _default(value):
+    return f"{type(value).__name__}()" if isinstance(value, metrics.Metric) else json.dumps(value)
 
 
 def current_pages():

@@ -8,12 +8,13 @@ from jax.sharding import PartitionSpec as P
 from conformance.frameworks import assert_close
 from conformance.metric_catalog import assert_all_match, seeded
 from lossmith import metrics
-from tests.many_devices.common import FEATURES, GRADIENT, KERNEL, LABELS, MASK, SAMPLES, WEIGHT, loss, metric_trial
+from tests.many_devices.common import (
     FEATURES,
     GRADIENT,
     KERNEL,
     LABELS,
     MASK,
+    SAMPLES,
     WEIGHT,
     loss,
     metric_trial,
