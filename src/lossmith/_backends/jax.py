@@ -103,7 +103,7 @@ class Jax(Backend):
         mesh = next((mesh for mesh in meshes if mesh.explicit_axes), None)
         if mesh is None:
             return function(*arrays)
-        whole = jax.NamedSharding(mesh, jax.P())
+        whole = jax.NamedSharding(mesh, jax.P())  # type: ignore[no-untyped-call]
         with jax.sharding.use_abstract_mesh(mesh):
             return jax.sharding.auto_axes(function, axes=mesh.explicit_axes, out_sharding=whole)(*arrays)
 
