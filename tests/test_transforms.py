@@ -90,7 +90,7 @@ def test_torch_fullgraph_with_dynamic_shapes(device, subject):
     compiled = torch.compile(subject.function, fullgraph=True, dynamic=True, backend="eager")
 
     def tracked(pred, *others):  # or the value and the gradient would each trace the same code
-        return compiled(pred.requires_grad_(subject in DIFFERENTIABLE), *others)
+        return compiled(pred.requires_grad_(), *others)
 
     assert_same_under(Torch(device), subject, tracked)
     with torch.compiler.set_stance("fail_on_recompile"):
@@ -203,7 +203,7 @@ def test_tensorflow_unknown_dimensions(device, subject, xla):
             return function(pred, *others)
 
     for samples in (9,) if xla else (6, 9):  # XLA compiles each size anew
-        assert_same_under(xp, subject, taped if xla and subject in DIFFERENTIABLE else function, samples)
+        assert_same_under(xp, subject, taped if xla else function, samples)
 
 
 @pytest.mark.tensorflow

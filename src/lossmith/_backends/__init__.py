@@ -29,6 +29,8 @@ _HOST_TYPES = (np.ndarray, list, tuple, float, int, np.generic)
 
 def backend_of(value: Any) -> Backend | None:
     """The backend of a framework's array; None for NumPy arrays, lists and other host data."""
+    if type(value) is np.ndarray:
+        return None
     # No cache and no array_namespace: torch.compile warns about both.
     if "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor):
         import lossmith._backends.torch as torch_backend

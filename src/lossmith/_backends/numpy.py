@@ -44,6 +44,12 @@ class NumPy(Backend):
             return x.sum(axis, keepdims=keepdims)
         return x.sum(axis, np.float64, keepdims=keepdims).astype(np.float32)
 
+    def max(self, x: Array, axis: int | None = None, keepdims: bool = False) -> Array:
+        return x.max(axis, keepdims=keepdims)
+
+    def argmax(self, x: Array, axis: int) -> Array:
+        return x.argmax(axis)
+
     def reshape(self, x: Array, shape: tuple[int, ...]) -> Array:
         return x.reshape(shape)
 
@@ -74,6 +80,13 @@ class NumPy(Backend):
         if x.ndim == 2 and axis == 1 and len(x) == len(indices) == 1:
             return x.take(indices)  # twice as fast
         return np.take_along_axis(x, indices, axis)
+
+    def cumulative_sum(self, x: Array, axis: int = 0, include_initial: bool = False) -> Array:
+        if not include_initial:
+            return x.cumsum(axis)
+        sums = np.zeros([n + (other == axis) for other, n in enumerate(x.shape)], x.dtype)
+        x.cumsum(axis, out=sums[(slice(None),) * axis + (slice(1, None),)])  # NumPy's own would copy
+        return sums
 
     def sort_flagged(self, x: Array, flags: Array) -> tuple[Array, Array]:
         if len(x) != 1:

@@ -116,8 +116,8 @@ class Operations(Backend):
         elif torch.compiler.is_compiling():
             tensor = torch.as_tensor(np.asarray(value), device=like.device)
         else:
-            array = np.require(as_numpy(value), requirements=["C", "W"])
-            tensor = torch.from_numpy(array)
+            array = as_numpy(value)
+            tensor = torch.from_numpy(array if array.flags.carray else array.copy())
             if not like.is_cpu:
                 wide = tensor.dtype == torch.float64
                 tensor = tensor.to(like.device, self.widest_float(like) if wide else tensor.dtype)

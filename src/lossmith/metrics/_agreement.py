@@ -86,7 +86,7 @@ class MCC(_Correlation):
         tn, fp, fn, tp = shares
         spread = xp.sqrt(total((tp + fp) * (tn + fn))) * xp.sqrt(total((tp + fn) * (tn + fp)))
         if self.num_classes is not None:
-            # With weights TN carries rounding, which must not pass for variety among the predictions.
+            # TN carries rounding, which must not pass for variety among the predictions.
             spread = spread * xp.step(xp.sum(xp.step(tp + fp)) - 1)
         return xp.clip(ratio(xp, total(tp * tn - fp * fn), spread), -1.0, 1.0)
 

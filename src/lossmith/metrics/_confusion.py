@@ -1,5 +1,6 @@
 """The tallies of decisions: what the classification metrics count, and how."""
 
+import abc
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,7 +12,8 @@ from lossmith.metrics._task import Labelled
 from lossmith.metrics._words import Words, split
 
 #: Up to here, one pass into a full matrix is faster than two passes into counts by class.
-_FEW_CLASSES = 64
+#: Saved states depend on this number.
+FEW_CLASSES = 64
 
 
 class Cells(NamedTuple):
@@ -24,18 +26,7 @@ class Cells(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Counts(DecisionTask, Sums):
-    """One matrix [[TN, FP], [FN, TP]] for each class or label, against all the rest.
-
-    That takes memory in proportion to the number of classes, where the full matrix takes its square.
-    """
-
-    name = "counts"
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return (self.columns, 2, 2)
-
+class _Decisions(DecisionTask, Sums):
     @property
     def splits_vectors(self) -> bool:
         return self.num_labels is None
@@ -44,17 +35,32 @@ class Counts(DecisionTask, Sums):
         decisions = decide(xp, self, inputs)
         return split(xp, self._count(xp, decisions), dtype, decisions.valid)
 
-    def _count(self, xp: Backend, decisions: Labelled) -> Array:
-        if self.num_classes is not None:
-            return _one_against_rest(xp, decisions, self.num_classes)
-        cell = 2 * decisions.true + decisions.pred
-        if decisions.axis is not None:
-            cell = cell + 4 * xp.positions(cell, decisions.axis)
-        return _count(xp, decisions, cell, self.shape)
+    @abc.abstractmethod
+    def _count(self, xp: Backend, decisions: Labelled) -> Array: ...
 
 
 @dataclass(frozen=True, kw_only=True)
-class Matrix(Counts):
+class Counts(_Decisions):
+    """One matrix [[TN, FP], [FN, TP]] for the one binary decision, or for each label."""
+
+    name = "counts"
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (self.columns, 2, 2)
+
+    def cells(self, xp: Backend, sums: Array) -> Cells:
+        return Cells(sums[:, 0, 0], sums[:, 0, 1], sums[:, 1, 0], sums[:, 1, 1])
+
+    def _count(self, xp: Backend, decisions: Labelled) -> Array:
+        cell = 2 * decisions.true + decisions.pred
+        if decisions.axis is not None:
+            cell = cell + 4 * xp.positions(cell, decisions.axis)
+        return _histogram(xp, decisions, cell, self.shape)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Matrix(_Decisions):
     """The full multiclass matrix, with the truth in its rows."""
 
     name = "matrix"
@@ -63,12 +69,38 @@ class Matrix(Counts):
     def shape(self) -> tuple[int, ...]:
         return (self.columns, self.columns)
 
+    def cells(self, xp: Backend, sums: Array) -> Cells:
+        misses = xp.keep(xp.positions(sums, 0) != xp.positions(sums, 1), sums)
+        return _against_the_rest(
+            xp, xp.sum(misses, axis=0), xp.sum(misses, axis=1), xp.sum(sums - misses, axis=0)
+        )
+
     def _count(self, xp: Backend, decisions: Labelled) -> Array:
-        return _full_matrix(xp, decisions, self.columns)
+        return _histogram(xp, decisions, decisions.true * self.columns + decisions.pred, self.shape)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Distances(Counts):
+class Margins(_Decisions):
+    """FP, FN and TP of each class: memory in proportion to the classes, where the matrix takes their square."""
+
+    name = "margins"
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (3, self.columns)
+
+    def cells(self, xp: Backend, sums: Array) -> Cells:
+        return _against_the_rest(xp, *xp.unstack(sums))
+
+    def _count(self, xp: Backend, decisions: Labelled) -> Array:
+        true, chosen, classes = decisions.true, decisions.pred, self.columns
+        shift = xp.as_index(chosen == true) * classes
+        by_choice, by_truth = [_histogram(xp, decisions, x + shift, (2, classes)) for x in (chosen, true)]
+        return xp.concat([by_choice[:1, :], by_truth], axis=0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Distances(_Decisions):
     """For ordered classes, three histograms: of the true label, the chosen one, and their distance."""
 
     name = "distances"
@@ -80,40 +112,18 @@ class Distances(Counts):
     def _count(self, xp: Backend, decisions: Labelled) -> Array:
         true, chosen = decisions.true, decisions.pred
         return xp.stack(
-            [_count(xp, decisions, x, (self.columns,)) for x in (true, chosen, xp.abs(true - chosen))]
+            [_histogram(xp, decisions, x, (self.columns,)) for x in (true, chosen, xp.abs(true - chosen))]
         )
 
 
-def _count(xp: Backend, decisions: Labelled, cell: Array, shape: tuple[int, ...]) -> Array:
+def _histogram(xp: Backend, decisions: Labelled, cell: Array, shape: tuple[int, ...]) -> Array:
     return count_cells(xp, cell, decisions.weight, decisions.mask, shape)
 
 
-def _full_matrix(xp: Backend, decisions: Labelled, classes: int) -> Array:
-    return _count(xp, decisions, decisions.true * classes + decisions.pred, (classes, classes))
-
-
-def _hits_and_misses(xp: Backend, decisions: Labelled, classes: int) -> tuple[Array, Array, Array]:
-    """TP, FP and FN of each class."""
-    chosen, true = decisions.pred, decisions.true
-    if classes <= _FEW_CLASSES:
-        matrix = _full_matrix(xp, decisions, classes)
-        index = xp.arange(classes, dtype=xp.int32, device=xp.device(matrix))
-        misses = xp.keep(index[:, None] != index, matrix)
-        return xp.sum(matrix - misses, axis=0), xp.sum(misses, axis=0), xp.sum(misses, axis=1)
-    hit = xp.as_index(chosen == true)
-    by_truth = _count(xp, decisions, 2 * true + hit, (classes, 2))
-    return by_truth[:, 1], _count(xp, decisions, 2 * chosen + hit, (classes, 2))[:, 0], by_truth[:, 0]
-
-
-def _one_against_rest(xp: Backend, decisions: Labelled, classes: int) -> Array:
-    tp, fp, fn = _hits_and_misses(xp, decisions, classes)
+def _against_the_rest(xp: Backend, fp: Array, fn: Array, tp: Array) -> Cells:
     actual = fn + tp
     rest = xp.sum(actual) - actual
-    if decisions.weight is not None:
-        # For a class that outweighs all the rest, that subtraction cancels: add the rest up instead.
-        minor = actual <= rest
-        rest = xp.where(minor, rest, xp.sum(xp.keep(minor, actual)))
-    tn = rest - fp
-    return xp.reshape(
-        xp.stack([tn if decisions.weight is None else xp.relu(tn), fp, fn, tp], axis=1), (-1, 2, 2)
-    )
+    # For a class that outweighs all the rest, that subtraction cancels: add the rest up instead.
+    minor = actual <= 2 * rest
+    rest = xp.where(minor, rest, xp.sum(xp.keep(minor, actual)))
+    return Cells(xp.relu(rest - fp), fp, fn, tp)

@@ -4,7 +4,7 @@ import abc
 from dataclasses import dataclass
 
 from lossmith._backends import Array, Backend
-from lossmith.metrics._confusion import Cells, Counts
+from lossmith.metrics._confusion import FEW_CLASSES, Cells, Counts, Margins, Matrix
 from lossmith.metrics._decisions import DecisionTask
 from lossmith.metrics._tally import Tally
 from lossmith.metrics._task import Average, TaskScore, averaged
@@ -21,7 +21,13 @@ class DecisionScore(DecisionTask, TaskScore):
         self._set("threshold", float(self.threshold))
 
     def _make_tally(self) -> Tally:
-        return self._with_my_options(Counts)
+        if self.num_classes is None:
+            return self._with_my_options(Counts)
+        return (
+            self._with_my_options(Matrix)
+            if self.num_classes <= FEW_CLASSES
+            else self._with_my_options(Margins)
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,7 +58,9 @@ class CountScore(DecisionScore):
         return cells.tp + cells.fp + cells.fn > 0
 
     def _score(self, xp: Backend, data: Array) -> Array:
-        cells = Cells(data[:, 0, 0], data[:, 0, 1], data[:, 1, 0], data[:, 1, 1])
+        return self._averaged(xp, self._tally.cells(xp, data))
+
+    def _averaged(self, xp: Backend, cells: Cells) -> Array:
         if self.is_binary or self.average == "micro":
             return self._pooled(xp, cells)
         cells = self._without_ignored(xp, cells)

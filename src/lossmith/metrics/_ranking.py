@@ -120,8 +120,9 @@ def _rank(xp: Backend, scores: Array, positive: Array, weight: Array | None = No
     if weight is None:
         keys, positive = xp.sort_flagged(-scores, positive)
         bounds = xp.run_bounds(keys)
-        hits = totals_at(xp, xp.as_index(positive), bounds)
-        tp, fp = xp.astype(hits, dtype), xp.astype(bounds - hits, dtype)
+        counter = xp.float64 if dtype == xp.float64 else bounds.dtype  # float32 would stall
+        hits = totals_at(xp, xp.astype(positive, counter), bounds)
+        tp, fp = xp.astype(hits, dtype), xp.astype(xp.astype(bounds, counter) - hits, dtype)
     else:
         keys = xp.where(weight > 0, -scores, math.inf)  # or what is absent would still offer thresholds
         order = xp.sort_order(keys, 1)

@@ -10,7 +10,7 @@ import numpy as np
 from lossmith._backends import NUMPY, Array
 from lossmith._backends.autograph import unconverted
 from lossmith.metrics._agreement import Accuracy
-from lossmith.metrics._confusion import Matrix
+from lossmith.metrics._confusion import Cells, Matrix
 from lossmith.metrics._counting import DecisionScore
 from lossmith.metrics._functions import (
     DecisionOptions,
@@ -130,28 +130,26 @@ class ClassificationReport(DecisionScore):
 
     def _from_part(self, part: Part) -> Report:
         words = self._tally.to_arrays(part)
-        counts = words["high"].astype(np.float64) + words["low"]
+        cells = self._tally.cells(NUMPY, words["high"].astype(np.float64) + words["low"])
         if self.is_binary:  # a row for each of the two classes
-            counts = np.concatenate([counts[:, ::-1, ::-1], counts])
-        size = {"num_classes": len(counts)} if self.num_labels is None else {"num_labels": self.num_labels}
+            cells = Cells(*np.concatenate([cells[::-1], cells], axis=1))
+        size = {"num_classes": len(cells.tp)} if self.num_labels is None else {"num_labels": self.num_labels}
         task: dict[str, Any] = {**size, "ignore_index": self.ignore_index}
-        spoiled = np.nan if np.isnan(counts).any() else 0.0
+        spoiled = np.nan if np.isnan(cells).any() else 0.0
 
         def scores(average: Average) -> list[Array]:
-            return [
-                kind(average=average, **task)._score(NUMPY, counts) + spoiled
-                for kind in (Precision, Recall, F1)
-            ]
+            kinds = Precision, Recall, F1
+            return [kind(average=average, **task)._averaged(NUMPY, cells) + spoiled for kind in kinds]
 
-        support = counts[:, 1].sum(axis=1)
+        support = cells.tp + cells.fn
         rows = np.stack([*scores("none"), support], axis=1).tolist()
-        occurs = np.flatnonzero(support + counts[:, 0, 1]).tolist()
+        occurs = np.flatnonzero(support + cells.fp).tolist()
         shown = range(len(rows)) if self.num_labels else [n for n in occurs if n != self.ignore_index]
         averages: tuple[Average, ...] = ("micro", "macro", "weighted")
         return Report(
             {self.names[n] if self.names else n: Row(*rows[n]) for n in shown},
             {str(name): Row(*map(float, [*scores(name), support.sum()])) for name in averages},
-            float(Accuracy(**task)._score(NUMPY, counts) + spoiled),
+            float(Accuracy(**task)._averaged(NUMPY, cells) + spoiled),
         )
 
 

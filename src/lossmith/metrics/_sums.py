@@ -12,7 +12,7 @@ from lossmith.metrics._tally import HOST, Inputs, Part, Reading, Site, Tally, fi
 from lossmith.metrics._words import Words
 
 #: Long vectors on the host are tallied this many items at a time, so that every pass stays in cache.
-PIECE_SIZE = 1 << 16
+PIECE_SIZE = 1 << 17
 
 MAX_STATE_SIZE = 1 << 30
 

@@ -48,7 +48,7 @@ class Site(NamedTuple):
         source = backend_of(value)
         if source is not None and source is not self.xp:
             value = source.to_numpy(unwrap(value))
-        return convert(self.xp, value, self.like)
+        return NUMPY.convert(value, None) if self.xp is NUMPY else convert(self.xp, value, self.like)
 
     def fetch_batch(self, inputs: Inputs) -> Inputs:
         """A dict of a loss's further inputs stays as it is."""
@@ -70,9 +70,7 @@ def find_site(inputs: tuple[Any, ...], kept: tuple[Array, ...]) -> Site:
     for array in kept:
         if like is None:
             home, like = find_backend(array)
-    on_host = home.prefers_numpy and all(
-        home.is_readable(unwrap(x)) for x in (*inputs, *kept) if x is not None and backend_of(x) is home
-    )
+    on_host = home.prefers_numpy and home.is_readable(like)  # others on a device are rare, and are copied
     return Site(home, like, NUMPY if on_host else home)
 
 

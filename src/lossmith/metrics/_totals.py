@@ -35,6 +35,12 @@ class Totals(Sums):
     def totals(self, xp: Backend, inputs: Inputs) -> tuple[Array, Array, Array | None]:
         """The total and weight of one batch, and whether its inputs are valid."""
 
+    def combine(self, xp: Backend, first: Words, second: Words) -> Words:
+        """The rounding error of an infinite sum is NaN, and must not replace it."""
+        rounded, (high, low) = first.high + second.high, super().combine(xp, first, second)
+        finite = xp.isfinite(rounded)
+        return Words(xp.where(finite, high, rounded), xp.keep(finite, low))
+
     def count(self, xp: Backend, inputs: Inputs, dtype: DType) -> Words:
         total, weight, valid = self.totals(xp, inputs)
         check(

@@ -26,9 +26,8 @@ def add(xp: Backend, first: Words, second: Words) -> Words:
     rounded = a + b
     b_taken = rounded - a
     low = (a - (rounded - b_taken)) + (b - b_taken) + (first.low + second.low)
-    finite = xp.isfinite(rounded)  # the error of an infinite sum is NaN, and must not replace it
-    high = rounded + xp.keep(finite, low)
-    return Words(high, xp.keep(finite, low - (high - rounded)))
+    high = rounded + low
+    return Words(high, low - (high - rounded))
 
 
 def value(xp: Backend, total: Words) -> Array:
