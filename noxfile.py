@@ -41,7 +41,7 @@ def conformance(session):
     # Ranks, dtypes and configs take the same path on every Keras backend, so the others repeat one rank.
     once = "not (test_core or test_dtypes or rank1 or rank2 or test_configs or saved_model)"
     for backend in sorted({"jax", "torch"} - {first}):
-        files = "conformance/test_keras.py", "conformance/test_keras_models.py"
+        files = [f"conformance/test_keras{part}.py" for part in ("", "_models", "_metrics")]
         # Optimising the machine code of a model that takes one step is slow. The demo fits an optimised one.
         pytest(session, *files, "-k", once, KERAS_BACKEND=backend, JAX_DISABLE_MOST_OPTIMIZATIONS="1")
 

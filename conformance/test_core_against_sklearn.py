@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import sklearn.metrics as sk
 
-from conformance.frameworks import dtype_name, leaves
+from conformance.frameworks import Torch, dtype_name, leaves
 from conformance.metric_catalog import (
     METRICS,
     TASKS,
@@ -57,9 +57,10 @@ def test_compiled(traced, task):
     rows = [row for row in one_of_each(task) if not row.is_curve]
     data = (*seeded(task, 200, 1), *weights_and_mask(200))
     everything = collection(rows)
-    scores = traced.compile(
-        lambda pred, target, weight, mask: everything(pred, target, weight=weight, mask=mask)
+    compile = (
+        functools.partial(traced.compile, backend="eager") if isinstance(traced, Torch) else traced.compile
     )
+    scores = compile(lambda pred, target, weight, mask: everything(pred, target, weight=weight, mask=mask))
     assert_all_match(scores(*[x if x is None else traced.array(x) for x in data]), rows, *data)
 
 

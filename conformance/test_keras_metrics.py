@@ -106,7 +106,9 @@ def test_early_stopping_the_callback_and_saving(tmp_path):
     epoch_loss = ours.MeanLoss("binary_cross_entropy", pos_weight=np.array([2.0]))
     model.compile(frozen(), "mse", metrics=[auc, ours.BrierScore(), ours.F1(threshold=0.3), epoch_loss])
     exact = ours.ValidationMetrics(
-        {"exact": metrics.RocAuc(), "best": metrics.BestThreshold()}, (pred, target, weight), batch_size=200
+        {"exact": metrics.RocAuc(), "best": metrics.BestThreshold(), "table": metrics.ClassificationReport()},
+        (pred, target, weight),
+        batch_size=200,
     )
     stops = [keras.callbacks.EarlyStopping(name, patience=1) for name in ("roc_auc", "brier_score")]
     stops.append(keras.callbacks.EarlyStopping("val_exact", patience=1, mode="max"))
@@ -115,7 +117,7 @@ def test_early_stopping_the_callback_and_saving(tmp_path):
     ).history
     assert [stop.monitor_op for stop in stops] == [keras.ops.greater, keras.ops.less, keras.ops.greater]
     assert_close(history["val_exact"], [sk.roc_auc_score(target, pred, sample_weight=weight)] * 2)
-    assert {"val_best_threshold", "val_best_value"} < history.keys()
+    assert {"val_best_threshold", "val_best_value", "val_table_classes_1_f1"} < history.keys()
     assert abs(history["roc_auc"][0] - sk.roc_auc_score(target, pred)) <= float(auc.error_bound()) + 1e-6
 
     model.save(tmp_path / "model.keras")
@@ -141,3 +143,13 @@ def test_what_cannot_work_is_refused():
         ours.RocAuc(bins=None)
     with pytest.raises(TypeError, match="generator"):
         ours.ValidationMetrics({"auc": metrics.RocAuc()}, iter([]))
+
+
+def test_the_callback_picks_one_of_several_outputs():
+    (pred, target), x = seeded("binary", 60, 1), keras.Input((1,))
+    callback = ours.ValidationMetrics(
+        {"auc": metrics.RocAuc()}, (pred[:, None], {"up": target, "down": target}), output="down"
+    )
+    callback.set_model(keras.Model(x, {"up": x * 2, "down": -x}))
+    callback.on_epoch_end(0, logs := {})
+    assert_close(logs["val_auc"], sk.roc_auc_score(target, -pred))

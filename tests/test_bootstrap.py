@@ -86,3 +86,16 @@ def test_names_values_and_undefined_draws():
 def test_bad_calls(metric, options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         metrics.bootstrap(metric, [0.1, 0.7, 0.9], [0, 1, 1], resamples=20, **options)
+
+
+def test_further_inputs_rare_names_and_reports():
+    mean, target, variance = np.random.default_rng(0).random((3, 20)) + 1
+    loss = metrics.MeanLoss("gaussian_nll")
+    expected = scipys(lambda m, t, v: loss(m, {"target": t, "variance": v}), mean, target, variance)
+    result = metrics.bootstrap(loss, mean, {"target": target, "variance": variance}, resamples=100)
+    assert result[1:3] == pytest.approx(expected)
+    rare = np.arange(20) // 19
+    named = metrics.bootstrap(metrics.roc_auc, mean, np.array(["a", "b"])[rare], resamples=30)
+    assert named == metrics.bootstrap(metrics.roc_auc, mean, rare, resamples=30)
+    report = metrics.bootstrap(metrics.ClassificationReport(num_classes=3), rare, rare, resamples=30)
+    assert report["classes"][1]["f1"] == (1, 1, 1, None, named.resamples)

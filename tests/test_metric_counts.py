@@ -164,3 +164,21 @@ def test_the_report_prints_as_a_table():
         "weighted average     0.8333     0.6667     0.6667          3",
         "accuracy                                   0.6667",
     ]
+
+
+def test_one_hot_integers_are_not_scored_as_labels(xp):
+    pred, target = np.array([[1, 0, 0], [0, 1, 0], [0, 0, 0]]), np.array([[0, 1, 0], [0, 1, 0], [0, 0, 1]])
+    for options in ({}, {"mask": [1, 1, 0]}):
+        with pytest.raises(ValueError, match="one-hot"):
+            metrics.accuracy(pred, target, num_classes=3, **options)
+    assert_close(metrics.accuracy(xp.array(pred > 0), target, num_classes=3), 1 / 3)
+    assert_close(metrics.accuracy(xp.array(pred[..., None]), target, num_classes=3), 6 / 9)
+
+
+@pytest.mark.parametrize("function", [metrics.accuracy, metrics.specificity, metrics.balanced_accuracy])
+def test_a_label_that_is_rightly_never_given_counts(xp, function):
+    assert float(function(xp.array([[1, 0], [0, 0]]), [[0, 0], [1, 0]], num_labels=2, average="macro")) == 0.5
+
+
+def test_tiny_float64_weights_do_not_vanish():
+    assert metrics.f1([1, 0, 1], [1, 1, 0], weight=np.exp([-120.0] * 3)) == pytest.approx(0.5)

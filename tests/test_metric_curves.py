@@ -85,6 +85,31 @@ def test_the_best_threshold_gives_its_value_and_none_is_better(kind, from_logits
     assert max(kind()(probs > rival, target) for rival in rivals) == pytest.approx(value)
 
 
+def test_the_best_threshold_of_extreme_scores_still_works(xp):
+    for scores, target, options in [
+        ([0, 0, 0, 0.2, 0.9], [1, 1, 1, 0, 1], {}),
+        ([-61.0, -60, -50, 0], [0, 0, 1, 1], {"from_logits": True}),
+        ([9.0, 10, 11, 12], [0, 0, 1, 1], {"from_logits": True}),
+    ]:
+        for bins in (None, 4096):
+            threshold, value = metrics.best_threshold(xp.array(scores), target, bins=bins, **options)
+            assert_close(metrics.f1(xp.array(scores), target, threshold=float(threshold), **options), value)
+            assert_close(value, 1 if options else 8 / 9)
+    logits, target = np.float32([18, 19, 20, 21]), [0, 0, 1, 1]
+    assert metrics.best_threshold(logits, target, from_logits=True) == (
+        pytest.approx(scipy.special.expit(19.5), abs=1e-15),
+        1,
+    )
+    assert np.isnan(metrics.best_threshold(9 * logits, target, from_logits=True).threshold)
+    assert metrics.roc_curve(logits, target, from_logits=True).thresholds.tolist() == [
+        math.inf,
+        21,
+        20,
+        19,
+        18,
+    ]
+
+
 def test_thresholds_at_the_ends_and_between_neighbours(xp):
     low = np.float32(0.3)
     for scores, target, metric in [

@@ -92,3 +92,26 @@ def test_order_masks_and_single_classes():
 def test_ambiguous_names_are_refused(function, pred, target, options, message):
     with pytest.raises(ValueError, match=message):
         function(pred, target, **options)
+
+
+@pytest.mark.parametrize("dtype", [int, float])
+def test_the_dtype_of_numbered_labels_changes_nothing(dtype):
+    for pred, target, positive in [([0, 0, 1, 1, 0], [0, 0, 1, 1, 1], 0), ([-1, 1, 1], [1, 1, -1], 1)]:
+        pred, target, given = np.array(pred, dtype), np.array(target, dtype), {"pos_label": positive}
+        assert_close(metrics.f1(pred, target, **given), sk.f1_score(target, pred, **given))
+        assert_close(
+            metrics.average_precision(pred, target, **given),
+            sk.average_precision_score(target, pred, **given),
+        )
+    assert_close(metrics.accuracy(np.array([1, 2, 3], dtype), [1, 2, 2], classes=[1, 2, 3]), 2 / 3)
+    assert metrics.f1([0.2, 0.9], [-1, 1], pos_label=1, threshold=0.5) == 1
+
+
+def test_an_ignored_name_is_an_ignored_class():
+    expected = sk.f1_score(list("abb"), list("abc"), labels=["a", "b"], average="macro")
+    assert_close(metrics.f1(list("abcc"), list("abbc"), average="macro", ignore_index="c"), expected)
+    assert_close(
+        metrics.f1([0, 1, 2, 2], [0, 1, 1, 2], average="macro", classes=[0, 1, 2], ignore_index=2), expected
+    )
+    for options in ({"ignore_index": "a"}, {"mask": [1, 1, 0]}):
+        assert metrics.roc_auc(np.eye(3)[::-1], list("cba"), **options) == 1

@@ -289,3 +289,44 @@ def test_two_losses_of_one_name_never_share_a_state():
     assert metrics.Collection({n: metrics.MeanLoss(power(n), name=f"p{n}") for n in (2, 4)})(
         [2.0], [0.0]
     ) == {2: 4, 4: 16}
+
+
+@pytest.mark.parametrize("values", [[9000001, 9000002, -7], [2**31 - 1] * 3000 + [1], [-(2**31), 1, 5]])
+def test_a_compiled_sum_of_integers_is_exact(traced, values):
+    metric, mask = metrics.Sum(), np.arange(len(values)) != 2
+    state = traced.compile(metric.update)(
+        metric.init(), traced.array(values, "int32"), mask=traced.array(mask)
+    )
+    assert float(metric.compute(state)) == sum(values) - values[2]
+
+
+def test_large_integers_are_subtracted_before_they_are_rounded(xp):
+    if xp.device == "cpu" or not isinstance(xp, Jax):  # which has no float64 there
+        assert float(metrics.mae(xp.array([1_700_000_050]), xp.array([1_700_000_000]))) == 50
+
+
+def test_a_weight_of_zero_cancels_an_infinite_loss(xp):
+    assert_close(metrics.perplexity(xp.array([[0, -np.inf], [0, 0]]), [1, 0], weight=[0, 1]), 2)
+    assert_close(metrics.mae(xp.array([np.inf, 1, 7]), [0, 0, 0], weight=[0, 1, 1], mask=[[1], [1], [0]]), 1)
+
+
+def test_a_spread_that_underflows_is_no_perfect_fit():
+    pred, target, metric = [1e-25, 2e-25, 3e-25], [1e-25, 3e-25, 2e-25], metrics.R2()
+    assert np.isnan(metric(np.float32(pred), np.float32(target)))
+    assert metric.compute(metric.update(metric.init(), pred, target)) == pytest.approx(0)
+
+
+def test_merging_many_small_states_joins_their_chunks():
+    tracker, metric = metrics.Tracker(metrics.RocAuc()), metrics.RocAuc()
+    for _ in range(100):
+        tracker.merge(metric.update(metric.init(), [0.2, 0.9], [0, 1]))
+    assert len(tracker.state["scores()"]["chunks"]) < 32
+    assert len(metric.to_arrays(tracker.state)["scores().pred"]) == 200
+
+
+@pytest.mark.parametrize("function", [metrics.roc_auc, metrics.spearman, metrics.mcc])
+def test_jax_vmap_of_one_side(device, function):
+    import jax
+
+    pred, targets = Jax(device).array([0.9, 0.1]), Jax(device).array([[1, 0], [0, 1]])
+    assert_close(jax.vmap(function, (None, 0))(pred, targets), [1, 0 if function is metrics.roc_auc else -1])

@@ -74,6 +74,10 @@ def test_text_stays_text():
     assert [text.get_text() for text in right.get_yticklabels()] == names
 
 
+def test_one_class_alone(ax):
+    assert plot.confusion_matrix(["a"], ["a"], ax=ax).images[0].get_array().tolist() == [[1, 0], [0, 0]]
+
+
 def test_bad_calls(ax):
     with pytest.raises(TypeError, match="target"):
         plot.roc_curve([0.1, 0.9], ax=ax)

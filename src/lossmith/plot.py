@@ -17,7 +17,8 @@ from matplotlib.axes import Axes
 
 from lossmith import metrics
 from lossmith._backends import NUMPY, Array
-from lossmith.metrics._functions import number_classes, once
+from lossmith.metrics._functions import once
+from lossmith.metrics._names import number_classes
 from lossmith.metrics._tally import HOST, ratio
 from lossmith.metrics._task import TaskScore
 
@@ -146,7 +147,9 @@ def _require(kind: type, points: Any) -> None:
 
 
 def _names(given: Sequence[Any] | None, found: Sequence[Any] | None, count: int) -> list[str]:
-    names = [str(name) for name in (found or range(count) if given is None else given)]
+    names = [
+        "" if name is None else str(name) for name in (found or range(count) if given is None else given)
+    ]
     if len(names) != count:
         raise ValueError(f"There are {count} classes, but {len(names)} names.")
     return names

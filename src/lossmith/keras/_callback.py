@@ -9,6 +9,7 @@ from keras.src.trainers.data_adapters import get_data_adapter
 
 from lossmith.keras._conventions import as_tensor
 from lossmith.metrics import Collection, Metric, Tracker
+from lossmith.metrics._results import leaves
 
 
 class ValidationMetrics(keras.callbacks.Callback):
@@ -17,9 +18,9 @@ class ValidationMetrics(keras.callbacks.Callback):
     List it before the callbacks that read those, and give them `mode="max"` or `"min"`.
 
     Args:
-        metrics: by name. The logs hold each under `prefix` + name.
+        metrics: by name. The logs hold each under `prefix` + name, and its parts under further names.
         data: (x, y), (x, y, sample_weight), or a dataset of such batches that can be read again and ends.
-        output: for a model with several outputs, the key or index of the one to score.
+        output: for a model with several outputs, the one to score: its key in a dict, or its name or index in a list.
     """
 
     def __init__(
@@ -34,6 +35,10 @@ class ValidationMetrics(keras.callbacks.Callback):
         super().__init__()
         if isinstance(data, Iterator):
             raise TypeError("A generator would be spent after one epoch. Pass arrays or a dataset.")
+        if isinstance(data, list) and all(isinstance(part, tuple) for part in data):
+            raise TypeError(
+                "Pass the tuple (x, y), or a dataset; a list of batches could be taken for the former."
+            )
         is_arrays = isinstance(data, tuple | list)
         x, y, weight = keras.utils.unpack_x_y_sample_weight(data) if is_arrays else (data, None, None)
         self.batches = get_data_adapter(x, y, weight, batch_size)
@@ -48,7 +53,8 @@ class ValidationMetrics(keras.callbacks.Callback):
             pred = self._chosen(self.model.predict_on_batch(x))
             tracker.update(pred, self._chosen(y), weight=self._chosen(weight), mask=mask)
         if logs is not None:
-            logs.update(_flat(tracker.compute(), self.prefix))
+            for path, value in leaves(tracker.compute()).items():
+                logs[self.prefix + "_".join(map(str, path))] = value if value.ndim else value.item()
 
     def _mask(self, x: Any) -> Any:
         """Only a direct call shows the mask, which `predict` drops."""
@@ -65,19 +71,11 @@ class ValidationMetrics(keras.callbacks.Callback):
                 raise ValueError("The model has several outputs. Pass output= to say which one to score.")
             return keras.tree.flatten(value)[0]
         if isinstance(value, Mapping):
-            return value[output if isinstance(output, str) else self.model.output_names[output]]
+            if output not in value:
+                raise ValueError(f"output={output!r} is not among the keys {list(value)}.")
+            return value[output]
         return value[self.model.output_names.index(output) if isinstance(output, str) else output]
 
 
 def _as_input(x: Any) -> Any:
     return x if x is None else as_tensor(x)
-
-
-def _flat(results: Any, prefix: str) -> dict[str, Any]:
-    logs: dict[str, Any] = {}
-    for name, value in (results._asdict() if hasattr(results, "_asdict") else results).items():
-        if isinstance(value, Mapping) or hasattr(value, "_asdict"):
-            logs |= _flat(value, f"{prefix}{name}_")
-        else:
-            logs[f"{prefix}{name}"] = float(value) if getattr(value, "shape", None) == () else value
-    return logs

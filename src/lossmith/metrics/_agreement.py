@@ -32,6 +32,8 @@ class Accuracy(CountScore):
 
     average: Average = "micro"
 
+    _credits_negatives = True
+
     def _each(self, xp: Backend, cells: Cells) -> Array:
         tn, fp, fn, tp = cells
         return ratio(xp, tp + tn, tp + tn + fp + fn) if self.num_classes is None else ratio(xp, tp, tp + fn)
@@ -42,6 +44,8 @@ class BalancedAccuracy(CountScore):
     """The mean recall of the classes that occur in the target. A multilabel task has one for each label."""
 
     average: Average = "macro"
+
+    _credits_negatives = True
 
     def _each(self, xp: Backend, cells: Cells) -> Array:
         tn, fp, fn, tp = cells
@@ -108,7 +112,7 @@ class CohenKappa(_Correlation):
             raise ValueError("weighting needs ordered classes: pass num_classes=, and no average=.")
 
     def _make_tally(self) -> Tally:
-        return self._with_my_options(Distances) if self.weighting else super()._make_tally()
+        return self._multiclass_tally(Distances) if self.weighting else super()._make_tally()
 
     def _of_shares(self, xp: Backend, shares: Cells, total: Callable[[Array], Array]) -> Array:
         tn, fp, fn, tp = shares

@@ -1,6 +1,5 @@
 """How far a metric would move on another sample of the same data."""
 
-import dataclasses
 import math
 import operator
 from collections.abc import Callable, Mapping
@@ -9,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lossmith._backends import Array, backend_of
+from lossmith.metrics._results import leaves
 from lossmith.metrics._tally import HOST
 
 
@@ -56,13 +56,14 @@ def bootstrap(
     count = _count_samples(metric, data)
 
     def score(rows: Array) -> dict[tuple[Any, ...], Array]:
-        drawn = {name: _take(x, rows) if x.shape[:1] == (count,) else x for name, x in data.items()}
+        drawn = _take(data, rows, count)
         own, other = drawn.pop("pred"), drawn.pop("baseline", None)
         targets = [drawn.pop("target")] if "target" in drawn else []
-        scores = _leaves(metric(own, *targets, **drawn))
+        scores = leaves(metric(own, *targets, **drawn))
         if other is None:
             return scores
-        return {path: scores[path] - x for path, x in _leaves(metric(other, *targets, **drawn)).items()}
+        theirs = leaves(metric(other, *targets, **drawn))
+        return {path: x - theirs.get(path, math.nan) for path, x in scores.items()}
 
     rows = np.arange(count)
     if mask is not None and data["mask"].shape[:1] == (count,):
@@ -71,20 +72,21 @@ def bootstrap(
     draws = [score(rows[rng.integers(max(len(rows), 1), size=len(rows))]) for _ in range(resamples)]
     result: dict[Any, Any] = {}
     for path, value in values.items():
-        if any(path not in draw or draw[path].shape != value.shape for draw in draws):
+        each = [draw.get(path, value * math.nan) for draw in draws]  # a report leaves out absent classes
+        if any(x.shape != value.shape for x in each):
             raise ValueError(
                 "The metric's shape changes between draws. Use no curves, and pass classes= with names."
             )
         node, (*outer, last) = result, (None, *path)
         for name in outer:
             node = node.setdefault(name, {})
-        node[last] = _interval(
-            value, np.stack([draw[path] for draw in draws]), confidence, baseline is not None
-        )
+        node[last] = _interval(value, np.stack(each), confidence, baseline is not None)
     return result.get(None, {})
 
 
 def _indexable(x: Any) -> Array:
+    if type(x) is dict:
+        return {name: _indexable(part) for name, part in x.items()}
     if backend_of(x) is not None or type(x) is np.ndarray:
         return x
     try:
@@ -94,8 +96,8 @@ def _indexable(x: Any) -> Array:
 
 
 def _count_samples(metric: Any, data: Mapping[str, Array]) -> int:
-    shapes = {name: tuple(x.shape) for name, x in data.items()}
-    first = shapes["pred"][:1]
+    shapes = {name: tuple(x.shape) for name, x in data.items() if type(x) is not dict}
+    first = shapes.get("pred", ())[:1]
     if first in ((), (0,)) or any(shapes.get(name, first)[:1] != first for name in ("target", "baseline")):
         raise ValueError(f"bootstrap needs the same samples on the first axis of each input; got {shapes}.")
     if len(shapes["pred"]) > 1 and getattr(metric, "axis", -1) % len(shapes["pred"]) == 0:
@@ -103,18 +105,14 @@ def _count_samples(metric: Any, data: Mapping[str, Array]) -> int:
     return int(first[0])
 
 
-def _take(x: Array, rows: Array) -> Array:
+def _take(x: Any, rows: Array, count: int) -> Any:
+    """Those rows of whatever has one a sample."""
+    if type(x) is dict:
+        return {name: _take(part, rows, count) for name, part in x.items()}
+    if tuple(x.shape[:1]) != (count,):
+        return x
     xp = backend_of(x)
     return x.take(rows, axis=0) if xp is None else xp.take(x, xp.convert(rows, x), axis=0)
-
-
-def _leaves(result: Any, path: tuple[Any, ...] = ()) -> dict[tuple[Any, ...], Array]:
-    """The numbers in a result, each under the names that lead to it."""
-    if hasattr(result, "_asdict") or dataclasses.is_dataclass(result):
-        result = result._asdict() if isinstance(result, tuple) else vars(result)  # type: ignore[attr-defined]
-    if isinstance(result, Mapping):
-        return {at: x for name, part in result.items() for at, x in _leaves(part, (*path, name)).items()}
-    return {path: HOST.fetch(result).astype(np.float64)}
 
 
 def _interval(value: Array, draws: Array, confidence: float, paired: bool) -> Interval:

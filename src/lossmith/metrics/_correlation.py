@@ -5,15 +5,14 @@ import math
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, Unpack
 
-import numpy as np
-
-from lossmith._backends import Array, Backend, backend_of
+from lossmith._backends import Array, Backend
 from lossmith._backends.autograph import unconverted
 from lossmith.metrics._functions import (
     Weights,
     once,
 )
 from lossmith.metrics._moments import Moments, Outputs, Pairs, Spread, measure
+from lossmith.metrics._names import shape_of
 from lossmith.metrics._protocol import Score
 from lossmith.metrics._ranking import totals_at
 from lossmith.metrics._samples import Chunk
@@ -57,7 +56,11 @@ class _OutputScore(Outputs, Score):
 
     def _score(self, xp: Backend, data: Any) -> Array:
         spread = self._spread(xp, data)
-        each = xp.where(spread.count > 1, self._each(xp, spread), math.nan)
+        size = xp.abs(spread.y_mean)
+        vanished = (
+            (spread.yy == 0) & (size > 0) & (size < 1e-15)
+        )  # squares too small for float32, not a constant
+        each = xp.where((spread.count > 1) & ~vanished, self._each(xp, spread), math.nan)
         return averaged(xp, self.average, each, xp.where(xp.any(spread.yy > 0), spread.yy, 1.0))
 
 
@@ -138,7 +141,7 @@ def _ranked(xp: Backend, x: Array, weight: Array, other: Array) -> tuple[Array, 
 def _by_output(metric: type[_OutputScore], pred: Array, target: Array, /, **options: Any) -> Array:
     """One batch shows its outputs: as in scikit-learn, they are the columns of a matrix."""
     if options["num_outputs"] is None:
-        shape = np.shape(pred) if backend_of(pred) is None else pred.shape
+        shape = shape_of(pred)
         options["num_outputs"] = shape[1] if len(shape) == 2 else None
     return once(metric, pred, target, **options)
 

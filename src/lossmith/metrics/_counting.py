@@ -2,6 +2,7 @@
 
 import abc
 from dataclasses import dataclass
+from typing import ClassVar
 
 from lossmith._backends import Array, Backend
 from lossmith.metrics._confusion import FEW_CLASSES, Cells, Counts, Margins, Matrix
@@ -14,7 +15,9 @@ from lossmith.metrics._task import Average, TaskScore, averaged
 class DecisionScore(DecisionTask, TaskScore):
     def _settle(self) -> None:
         super()._settle()
-        if not 0 <= self.threshold <= 1:
+        if (
+            not (0 if self.from_logits else -1) <= self.threshold <= 1
+        ):  # below 0 to let a probability of 0 pass
             raise ValueError(f"threshold is a probability, also with from_logits; got {self.threshold}.")
         if self.num_classes is not None and self.threshold != 0.5:
             raise ValueError("threshold applies to binary decisions; with num_classes the top score wins.")
@@ -23,11 +26,10 @@ class DecisionScore(DecisionTask, TaskScore):
     def _make_tally(self) -> Tally:
         if self.num_classes is None:
             return self._with_my_options(Counts)
-        return (
-            self._with_my_options(Matrix)
-            if self.num_classes <= FEW_CLASSES
-            else self._with_my_options(Margins)
-        )
+        return self._multiclass_tally(Matrix if self.num_classes <= FEW_CLASSES else Margins)
+
+    def _multiclass_tally(self, kind: type[Tally]) -> Tally:
+        return self._with_my_options(kind, from_logits=False)  # the top score wins on any scale
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +44,8 @@ class CountScore(DecisionScore):
     average: Average = "binary"
 
     higher_is_better = True
+    #: Whether a label that is rightly never given has a score, and so counts in a mean.
+    _credits_negatives: ClassVar[bool] = False
 
     def _settle(self) -> None:
         super()._settle()
@@ -55,7 +59,8 @@ class CountScore(DecisionScore):
         return self._each(xp, Cells(*[xp.sum(x) for x in self._without_ignored(xp, cells)]))
 
     def _is_present(self, cells: Cells) -> Array:
-        return cells.tp + cells.fp + cells.fn > 0
+        occurs = cells.tp + cells.fp + cells.fn
+        return (occurs + cells.tn if self.num_labels and self._credits_negatives else occurs) > 0
 
     def _score(self, xp: Backend, data: Array) -> Array:
         return self._averaged(xp, self._tally.cells(xp, data))

@@ -31,7 +31,7 @@ def _steps(x: Array) -> Array:
 class RocAuc(CurveSummary):
     """The area under the ROC curve: the chance that a positive outscores a negative, with ties as half."""
 
-    _sorts_names = True
+    _sorts_names = _needs_both = True
 
     def _value(self, xp: Backend, curve: Curve) -> Array:
         return self._share_of_pairs(xp, curve, curve.tp[:, 1:] + curve.tp[:, :-1])
@@ -85,7 +85,7 @@ class _Points(RankedScore):
     def _score(self, xp: Backend, data: Any) -> Any:
         each = []
         for curve in self._tally.curves(xp, data, False):
-            rows = [xp.unstack(x) for x in (curve.tp, curve.fp, self._shown(xp, curve.thresholds()))]
+            rows = [xp.unstack(x) for x in (curve.tp, curve.fp, curve.thresholds())]
             each += [self._points(xp, *_without_repeats(xp, *row)) for row in zip(*rows, strict=True)]
         return each[0] if self.is_binary else each
 

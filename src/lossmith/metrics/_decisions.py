@@ -51,7 +51,7 @@ def _binary(xp: Backend, task: DecisionTask, inputs: Inputs) -> Labelled:
 
 def _multiclass(xp: Backend, task: DecisionTask, classes: int, inputs: Inputs) -> Labelled:
     require_target(inputs)
-    pred, target, axis, plausible = inputs.pred, inputs.target, None, None
+    pred, target, axis = inputs.pred, inputs.target, None
     pred_has_classes, target_has_classes = _class_axes(xp, task.axis, classes, pred, target)
     if pred_has_classes or target_has_classes:
         widest, other = (pred, target) if pred_has_classes else (target, pred)
@@ -61,8 +61,8 @@ def _multiclass(xp: Backend, task: DecisionTask, classes: int, inputs: Inputs) -
         pred, target = (widest, other) if pred_has_classes else (other, widest)
     else:
         target = pair(xp, pred, target)
-        plausible = _check_not_one_hot(xp, task.axis, classes, pred, target)
     _, true, weight, mask, valid, _ = read_classes(xp, task, inputs, pred, target, axis)
+    plausible = None if axis is not None else _check_not_one_hot(xp, task.axis, classes, pred, target, mask)
 
     if pred_has_classes:
         scores = pred if xp.kind(pred) == "real floating" else xp.as_index(pred)
@@ -85,18 +85,32 @@ def _class_axes(xp: Backend, axis: int, classes: int, pred: Array, target: Array
         is_column = shape[resolve_axis(axis, pred)] == 1
         return not is_column, is_column
     # Equal shapes: two arrays of labels, unless the prediction is floats with an axis of classes.
-    scored = len(shape) > 1 and xp.kind(pred) == "real floating"
+    # Booleans count as floats where they could not name every class.
+    scored = len(shape) > 1 and (
+        xp.kind(pred) == "real floating" or (xp.kind(pred) == "bool" and classes > 2)
+    )
     scored = scored and lengths_agree(shape[resolve_axis(axis, pred)], classes)
     return scored, scored and given[axis] != 1
 
 
-def _check_not_one_hot(xp: Backend, axis: int, classes: int, pred: Array, target: Array) -> Array | None:
+def _check_not_one_hot(
+    xp: Backend, axis: int, classes: int, pred: Array, target: Array, mask: Array | None
+) -> Array | None:
     """Integers are read as labels. One-hot rows would pass for those, and score wrongly."""
     if pred.ndim < 2 or pred.shape[resolve_axis(axis, pred)] != classes or 0 in tuple(pred.shape):
         return None
-    chosen, true = (xp.sum(xp.abs(xp.astype(x, xp.float32)), axis=axis) for x in (pred, target))
-    message = "These integers could be labels or one-hot rows. Flatten labels; pass one-hot rows as floats."
-    return check(xp, xp.any((chosen != 1) | (true > 1)), message)
+    if mask is not None and mask.shape[axis] != 1:  # a mask for each entry shows that they are labels
+        return None
+    chosen, true = [
+        xp.sum(xp.abs(neutral(xp, x, mask, xp.float32)), axis=axis, keepdims=True) for x in (pred, target)
+    ]
+    one_hot = (chosen == 1) & (true <= 1)
+    no_choice = (chosen == 0) & (true == (1.0 if mask is None else xp.astype(mask, true.dtype)))  # or masked
+    suspect = xp.any(one_hot) & xp.all(one_hot | no_choice)
+    message = (
+        "These could be labels or one-hot rows. Pass labels as pred[..., None], or one-hot rows as floats."
+    )
+    return check(xp, ~suspect, message)
 
 
 def _logit(probability: float) -> float:

@@ -45,7 +45,7 @@ def _read(xp: Backend, outputs: Outputs, inputs: Inputs) -> Rows:
     pred, target = inputs.pred, pair(xp, inputs.pred, inputs.target)
     if outputs.num_outputs is None and pred.ndim > 1 and pred.shape[-1] != 1:
         raise ValueError(
-            f"The prediction has shape {tuple(pred.shape)}. Pass num_outputs={pred.shape[-1]} to score each "
+            f"The prediction has shape {tuple(pred.shape)}. Pass num_outputs= to score each "
             "entry of the last axis on its own, or num_outputs=1 to pool all elements."
         )
     axis = None if outputs.columns == 1 else resolve_axis(-1, pred)

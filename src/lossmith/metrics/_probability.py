@@ -23,7 +23,7 @@ from lossmith.metrics._task import (
     read_probabilities,
     require_length,
 )
-from lossmith.metrics._totals import Totals, loss_totals, weighted_totals
+from lossmith.metrics._totals import Totals, loss_totals, weighted_totals, without_weightless
 
 
 def _log_loss(pred: Array, target: Array, *, task: Task, over_classes: bool, **options: Any) -> Array:
@@ -49,7 +49,7 @@ class _LogLoss(Task, Totals):
 
     def totals(self, xp: Backend, inputs: Inputs) -> tuple[Array, Array, Array | None]:
         loss = partial(_log_loss, task=self, over_classes=self.over_classes)
-        return loss_totals(xp, loss, inputs)
+        return loss_totals(xp, loss, without_weightless(xp, inputs))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -172,14 +172,16 @@ class Score(Metric):
         object.__setattr__(self, name, value)
 
     def _settle_integer(self, name: str, least: int | None = None) -> None:
-        """An option that is None or a whole number, such as labels.max() + 1."""
+        """An option that is a whole number, such as labels.max() + 1, or None if that is its default."""
         value = getattr(self, name)
-        if value is not None and type(value) is not int:
+        if value is None and getattr(type(self), name) is None:
+            return
+        if type(value) is not int:
             try:
                 self._set(name, value := operator.index(value))
             except TypeError:
                 raise TypeError(f"{name} must be an integer, got {value!r}.") from None
-        if value is not None and least is not None and value < least:
+        if least is not None and value < least:
             raise ValueError(f"{name} must be at least {least}, got {value}.")
 
     def _require_choice(self, name: str, *choices: Any) -> None:

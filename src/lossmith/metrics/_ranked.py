@@ -24,7 +24,7 @@ class RankedScore(TaskScore):
     """Reads a curve for each class or label against the rest.
 
     Any scores will do, since only their order counts. In a multiclass task, `from_logits` ranks by the
-    softmax. With it, thresholds are returned as probabilities.
+    softmax, whose log-odds then stand for the scores.
 
     Attributes:
         bins: None keeps every score, and is exact. A number, such as 4096, keeps a histogram of that fixed
@@ -39,9 +39,6 @@ class RankedScore(TaskScore):
 
     def _make_tally(self) -> Tally:
         return self._with_my_options(Scores if self.bins is None else Histogram)
-
-    def _shown(self, xp: Backend, thresholds: Array) -> Array:
-        return xp.sigmoid(thresholds) if self.from_logits else thresholds
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -39,6 +39,8 @@ class Recall(CountScore):
 class Specificity(CountScore):
     """TN / (TN + FP): the share of negatives that are left alone."""
 
+    _credits_negatives = True
+
     def _each(self, xp: Backend, cells: Cells) -> Array:
         return ratio(xp, cells.tn, cells.tn + cells.fp)
 

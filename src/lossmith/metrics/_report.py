@@ -12,12 +12,8 @@ from lossmith._backends.autograph import unconverted
 from lossmith.metrics._agreement import Accuracy
 from lossmith.metrics._confusion import Cells, Matrix
 from lossmith.metrics._counting import DecisionScore
-from lossmith.metrics._functions import (
-    DecisionOptions,
-    classify,
-    number_classes,
-    once,
-)
+from lossmith.metrics._functions import DecisionOptions, classify, once
+from lossmith.metrics._names import number_classes
 from lossmith.metrics._ratios import F1, Precision, Recall
 from lossmith.metrics._tally import (
     Part,
@@ -43,7 +39,7 @@ class ConfusionMatrix(DecisionScore):
             return super()._make_tally()
         if self.num_classes > MAX_MATRIX_CLASSES:
             raise ValueError(f"A full matrix is limited to {MAX_MATRIX_CLASSES} classes; the scores are not.")
-        return self._with_my_options(Matrix)
+        return self._multiclass_tally(Matrix)
 
     def _from_part(self, part: Part) -> Array:
         counts = self._tally.exact(part)
@@ -172,10 +168,6 @@ def classification_report(
     0.5
     """
     pred, target, task, found = number_classes(ClassificationReport, pred, target, **options)
-    if names is None and found is not None:
-        names = (
-            [*found, None]
-            if len(found) == 1 and "num_classes" in task
-            else [None, *found][-max(len(found), 2) :]
-        )
-    return cast(Report, once(ClassificationReport, pred, target, names=names, **task))
+    return cast(
+        Report, once(ClassificationReport, pred, target, names=found if names is None else names, **task)
+    )

@@ -8,7 +8,18 @@ from typing import NamedTuple, TypeAlias
 
 from lossmith._backends import NUMPY, Array, Backend
 from lossmith._inputs import precision_of
-from lossmith.metrics._tally import HOST, Inputs, Part, Reading, Site, Tally, find_site, widened, zeros_like
+from lossmith.metrics._tally import (
+    HOST,
+    Inputs,
+    Part,
+    Reading,
+    Site,
+    Tally,
+    find_site,
+    is_eager,
+    widened,
+    zeros_like,
+)
 
 #: Matrices with one row a sample: "pred", "target" and, unless all are 1, "weight".
 Chunk: TypeAlias = dict[str, Array]
@@ -46,8 +57,8 @@ class Samples(Tally):
         return {"like": zeros_like(like, (0,)), "chunks": ()}
 
     def update(self, part: Part, inputs: Inputs) -> Part:
-        home, like, _ = find_site(inputs, (part["like"],))
-        if like is not None and not (home.traces_can_grow or home.is_concrete(like)):
+        site = find_site(inputs, (part["like"],))
+        if not (site.home.traces_can_grow or is_eager(site, inputs)):
             raise TypeError(
                 f"{self.key} keeps every sample, so it cannot be updated in a graph. Update it outside, "
                 "or pass bins= to a curve metric for a state of fixed size."
@@ -60,11 +71,11 @@ class Samples(Tally):
     def merge(self, part: Part, other: Part) -> Part:
         site = _site((), (part["like"], other["like"]))
         first, second = site.fetch(part["like"]), site.fetch(other["like"])
-        like = site.send(second if second.dtype == site.xp.float64 else first)
-        return {"like": like, "chunks": (*part["chunks"], *other["chunks"])}
+        fewer, more = sorted([part["chunks"], other["chunks"]], key=len)
+        return self._part(site, (*more, *fewer), second if second.dtype == site.xp.float64 else first)
 
     def read(self, part: Part) -> Reading:
-        site = _site((), (part["like"],))
+        site = _site((), (part["like"], *[chunk["pred"] for chunk in part["chunks"][:1]]))
         xp, like = site.xp, site.fetch(part["like"])
         chunk = self._joined(site, part["chunks"], like)
         return Reading(site, chunk, like.dtype, xp.any(xp.isnan(chunk["pred"])))
@@ -97,9 +108,12 @@ class Samples(Tally):
         site = _site(inputs, (part["like"],))
         xp, like = site.xp, site.fetch(part["like"])
         batch = site.fetch_batch(inputs)
-        like = xp.astype(like, widened(site, like.dtype, inputs.pred, batch.pred))
+        like = xp.astype(like, widened(site, like.dtype, inputs, batch))
         with xp.quiet():
             chunks = (*part["chunks"], xp.over_shards(lambda batch: _chunk(xp, self.rows(xp, batch)), batch))
+        return self._part(site, chunks, like)
+
+    def _part(self, site: Site, chunks: tuple[Chunk, ...], like: Array) -> Part:
         run = chunks[-_CHUNKS_PER_JOIN:]
         if len(run) == _CHUNKS_PER_JOIN and all(math.prod(one["pred"].shape) < _SMALL_CHUNK for one in run):
             chunks = (*chunks[:-_CHUNKS_PER_JOIN], self._joined(site, run, like))
@@ -122,10 +136,9 @@ class Samples(Tally):
 
 def _site(inputs: tuple[Array, ...], kept: tuple[Array, ...]) -> Site:
     """A home without float64 leaves the samples on the host: it would round some of them into ties."""
-    home, like, xp = find_site(inputs, kept)
-    if xp is not NUMPY and home.widest_float(like) != home.float64 and home.is_concrete(like):
-        xp = NUMPY
-    return Site(home, like, xp)
+    home, like, xp = site = find_site(inputs, kept)
+    is_narrow = xp is not NUMPY and home.widest_float(like) != home.float64
+    return Site(home, like, NUMPY) if is_narrow and is_eager(site, (*inputs, *kept)) else site
 
 
 def exact_float(xp: Backend, x: Array) -> Array:

@@ -52,7 +52,7 @@ class Sums(Tally):
         xp, batch = site.xp, site.fetch_batch(inputs)
         with xp.quiet():
             total = self._fetch(site, part)
-            total = _words.recast(xp, total, widened(site, total.high.dtype, inputs.pred, batch.pred))
+            total = _words.recast(xp, total, widened(site, total.high.dtype, inputs, batch))
             return _send(site, xp.over_shards(partial(self._counted_in, xp), total, batch))
 
     def _counted_in(self, xp: Backend, total: Words, batch: Inputs) -> Words:

@@ -70,8 +70,28 @@ def find_site(inputs: tuple[Any, ...], kept: tuple[Array, ...]) -> Site:
     for array in kept:
         if like is None:
             home, like = find_backend(array)
-    on_host = home.prefers_numpy and home.is_readable(like)  # others on a device are rare, and are copied
+    on_host = home.prefers_numpy and home.is_readable(like) and not _has_tracer(home, like, (*inputs, *kept))
     return Site(home, like, NUMPY if on_host else home)
+
+
+def is_eager(site: Site, arrays: tuple[Any, ...]) -> bool:
+    """Whether the site's `like` and all these arrays hold values now."""
+    return site.like is None or (
+        site.home.is_concrete(site.like) and not _has_tracer(site.home, site.like, arrays)
+    )
+
+
+def _has_tracer(home: Backend, like: Array, arrays: tuple[Any, ...]) -> bool:
+    """Under jax.vmap, some arrays may be traced while `like` is not."""
+    for x in arrays:
+        if (
+            x is not None
+            and type(x) is not type(like)
+            and backend_of(x) is home
+            and not home.is_concrete(unwrap(x))
+        ):
+            return True
+    return False
 
 
 def zeros_like(like: Array | None, shape: tuple[int, ...]) -> Array:
@@ -82,10 +102,22 @@ def zeros_like(like: Array | None, shape: tuple[int, ...]) -> Array:
     return site.send(site.xp.zeros(shape, dtype=dtype, device=site.xp.device(array)))
 
 
-def widened(site: Site, dtype: DType, given: Any, pred: Array) -> DType:
-    """The dtype of a state after a batch: float64 predictions widen it, if they are arrays of its home."""
-    at_home = isinstance(given, np.ndarray) if site.home is NUMPY else backend_of(given) is site.home
-    return site.xp.float64 if at_home and pred.dtype == site.xp.float64 else dtype
+def widened(site: Site, dtype: DType, given: Inputs, batch: Inputs) -> DType:
+    """The dtype of a state after a batch, which float64 predictions or weights of its own home widen.
+
+    In a graph the weights do not, since a loop there must keep its dtypes.
+    """
+    xp, home = site.xp, site.home
+    if batch.pred.dtype == xp.float64 and (home is NUMPY or backend_of(given.pred) is home):
+        return xp.float64
+    if batch.weight is None or batch.weight.dtype != xp.float64 or not is_eager(site, ()):
+        return dtype
+    is_own = (
+        not isinstance(given.weight, list | tuple | float)
+        if home is NUMPY
+        else backend_of(given.weight) is home
+    )
+    return xp.float64 if is_own else dtype
 
 
 class Reading(NamedTuple):

@@ -71,6 +71,8 @@ class TaskScore(Task, Score):
 
     #: Whether, of two class names and no `pos_label`, the greater is the positive one, as in scikit-learn.
     _sorts_names: ClassVar[bool] = False
+    #: Whether it is NaN on one class alone, whichever that is.
+    _needs_both: ClassVar[bool] = False
 
     def _settle(self) -> None:
         if self.num_classes is not None and self.num_labels is not None:

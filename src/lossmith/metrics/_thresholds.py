@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Unpack, cast
 
-from lossmith._backends import Array, Backend
+from lossmith._backends import Array, Backend, find_backend
 from lossmith._backends.autograph import unconverted
 from lossmith.metrics._confusion import Cells
 from lossmith.metrics._counting import CountScore
@@ -15,6 +15,7 @@ from lossmith.metrics._functions import (
 from lossmith.metrics._ranked import CurveSummary, RankedScore
 from lossmith.metrics._ranking import Curve
 from lossmith.metrics._ratios import F1, Precision, Recall, Specificity
+from lossmith.metrics._tally import Part
 from lossmith.metrics._task import (
     Average,
 )
@@ -107,6 +108,7 @@ class BestThreshold(RankedScore):
 
     Of equally good thresholds the highest wins. It lies midway between the nearest two scores, or with
     `bins` on an edge. It is NaN if the metric is undefined throughout, or its level is never reached.
+    With `from_logits` it is a probability, as `threshold=` takes it, in float64 where that exists.
 
     Attributes:
         metric: a binary one, such as F1(), MCC(), FBeta(beta=2) or PrecisionAtRecall(recall=0.9).
@@ -122,6 +124,16 @@ class BestThreshold(RankedScore):
                 f"metrics.MCC() or metrics.PrecisionAtRecall(recall=0.9); got {self.metric!r}."
             )
 
+    def _from_part(self, part: Part) -> OperatingPoint:
+        threshold, value = super()._from_part(part)
+        if self.from_logits:
+            xp = find_backend(threshold)[0]
+            logit = xp.astype(threshold, xp.widest_float(threshold))
+            limit = 30 if logit.dtype == xp.float64 else 12  # beyond, a probability is too coarse
+            with xp.quiet():
+                threshold = xp.sigmoid(xp.where(logit > limit, math.nan, logit))
+        return OperatingPoint(threshold, value)
+
     def _score(self, xp: Backend, data: Any) -> OperatingPoint:
         groups = [self._best(xp, curve) for curve in self._tally.curves(xp, data, False)]
         columns = [xp.concat(list(parts), axis=0) for parts in zip(*groups, strict=True)]
@@ -133,7 +145,7 @@ class BestThreshold(RankedScore):
         best = xp.max(values, axis=1, keepdims=True)
         first = xp.argmax(xp.astype(values >= best - _rounding(xp, values), xp.int32), axis=1)
         cuts = curve.thresholds() if self.bins else _between(xp, curve.thresholds())
-        threshold = self._shown(xp, xp.take_along_axis(cuts, xp.expand_dims(first, axis=1), axis=1))
+        threshold = xp.take_along_axis(cuts, xp.expand_dims(first, axis=1), axis=1)
         found = defined = (best > -math.inf) & (curve.positives + curve.negatives > 0)
         if isinstance(self.metric, _Constrained):
             found, best = defined & (best >= 0), xp.relu(best)
