@@ -17,9 +17,10 @@ from matplotlib.axes import Axes
 
 from lossmith import metrics
 from lossmith._backends import NUMPY, Array
+from lossmith.metrics._arrays import ratio
 from lossmith.metrics._functions import once
 from lossmith.metrics._names import number_classes
-from lossmith.metrics._tally import HOST, ratio
+from lossmith.metrics._site import HOST
 from lossmith.metrics._task import TaskScore
 
 __all__ = ["calibration_curve", "confusion_matrix", "precision_recall_curve", "roc_curve"]

@@ -8,19 +8,12 @@ from typing import Literal, Unpack
 
 from lossmith._backends import Array, Backend
 from lossmith._backends.autograph import unconverted
+from lossmith.metrics._arrays import ratio
 from lossmith.metrics._confusion import Cells, Distances
 from lossmith.metrics._counting import CountScore
-from lossmith.metrics._functions import (
-    DecisionOptions,
-    classify,
-)
-from lossmith.metrics._tally import (
-    Tally,
-    ratio,
-)
-from lossmith.metrics._task import (
-    Average,
-)
+from lossmith.metrics._functions import DecisionOptions, classify
+from lossmith.metrics._tally import Tally
+from lossmith.metrics._task import Average
 
 
 @dataclass(frozen=True, kw_only=True)

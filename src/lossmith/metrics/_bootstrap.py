@@ -9,7 +9,7 @@ import numpy as np
 
 from lossmith._backends import Array, backend_of
 from lossmith.metrics._results import leaves
-from lossmith.metrics._tally import HOST
+from lossmith.metrics._site import HOST
 
 
 class Interval(NamedTuple):

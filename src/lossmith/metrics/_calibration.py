@@ -8,21 +8,12 @@ import numpy as np
 
 from lossmith._backends import Array, Backend, DType
 from lossmith._backends.autograph import unconverted
-from lossmith.metrics._functions import (
-    Options,
-    classify,
-)
+from lossmith.metrics._arrays import ratio
+from lossmith.metrics._functions import Options, classify
+from lossmith.metrics._site import Inputs
 from lossmith.metrics._sums import Sums, count_cells
-from lossmith.metrics._tally import (
-    Inputs,
-    Tally,
-    ratio,
-)
-from lossmith.metrics._task import (
-    Task,
-    TaskScore,
-    read_probabilities,
-)
+from lossmith.metrics._tally import Tally
+from lossmith.metrics._task import Task, TaskScore, read_probabilities
 from lossmith.metrics._words import Words, split
 
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from lossmith._backends import Array, Backend, DType
 from lossmith.metrics._decisions import DecisionTask, decide
+from lossmith.metrics._site import Inputs
 from lossmith.metrics._sums import Sums, count_cells
-from lossmith.metrics._tally import Inputs
 from lossmith.metrics._task import Labelled
 from lossmith.metrics._words import Words, split
 

@@ -7,22 +7,15 @@ from typing import Any, ClassVar, Literal, Unpack
 
 from lossmith._backends import Array, Backend
 from lossmith._backends.autograph import unconverted
-from lossmith.metrics._functions import (
-    Weights,
-    once,
-)
+from lossmith.metrics._arrays import ratio
+from lossmith.metrics._functions import Weights, once
 from lossmith.metrics._moments import Moments, Outputs, Pairs, Spread, measure
 from lossmith.metrics._names import shape_of
 from lossmith.metrics._protocol import Score
 from lossmith.metrics._ranking import totals_at
 from lossmith.metrics._samples import Chunk
-from lossmith.metrics._tally import (
-    Tally,
-    ratio,
-)
-from lossmith.metrics._task import (
-    averaged,
-)
+from lossmith.metrics._tally import Tally
+from lossmith.metrics._task import averaged
 
 OutputAverage = Literal["macro", "weighted", "none"] | None
 

@@ -9,18 +9,11 @@ import numpy as np
 
 from lossmith._backends import Array, Backend
 from lossmith._backends.autograph import unconverted
-from lossmith.metrics._functions import (
-    CurveOptions,
-    classify,
-)
+from lossmith.metrics._arrays import ratio
+from lossmith.metrics._functions import CurveOptions, classify
 from lossmith.metrics._ranked import CurveSummary, RankedScore
 from lossmith.metrics._ranking import Curve
-from lossmith.metrics._tally import (
-    ratio,
-)
-from lossmith.metrics._task import (
-    Average,
-)
+from lossmith.metrics._task import Average
 
 
 def _steps(x: Array) -> Array:

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from lossmith._backends import Array, Backend
 from lossmith._inputs import lengths_agree, neutral, pair, precision_of, resolve_axis, shapes_agree
 from lossmith._values import check, check_range, read_labels
-from lossmith.metrics._tally import Inputs, everywhere, require_target
+from lossmith.metrics._arrays import everywhere, require_target
+from lossmith.metrics._site import Inputs
 from lossmith.metrics._task import (
     PROBABILITY,
     Labelled,

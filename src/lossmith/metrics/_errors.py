@@ -9,15 +9,10 @@ from lossmith._backends import Array, Backend
 from lossmith._backends.autograph import unconverted
 from lossmith.losses._cosine import exact_cosine
 from lossmith.losses._entry import vectorwise
-from lossmith.metrics._functions import (
-    Weights,
-    once,
-)
+from lossmith.metrics._functions import Weights, once
+from lossmith.metrics._loss_totals import LossTotals
 from lossmith.metrics._means import MeanScore
-from lossmith.metrics._tally import (
-    Tally,
-)
-from lossmith.metrics._totals import LossTotals
+from lossmith.metrics._tally import Tally
 
 
 @dataclass(frozen=True, kw_only=True)

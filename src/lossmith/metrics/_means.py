@@ -9,17 +9,12 @@ from lossmith import losses
 from lossmith._backends import Array, Backend
 from lossmith._backends.autograph import unconverted
 from lossmith.losses._lookup import resolve
-from lossmith.metrics._functions import (
-    Weights,
-    once,
-)
+from lossmith.metrics._arrays import ratio
+from lossmith.metrics._functions import Weights, once
+from lossmith.metrics._loss_totals import Frozen, LossTotals
 from lossmith.metrics._protocol import Score
-from lossmith.metrics._tally import (
-    Part,
-    Tally,
-    ratio,
-)
-from lossmith.metrics._totals import Frozen, LossTotals, Values
+from lossmith.metrics._tally import Part, Tally
+from lossmith.metrics._totals import Values
 
 
 @dataclass(frozen=True, kw_only=True)

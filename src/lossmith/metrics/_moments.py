@@ -6,21 +6,19 @@ from typing import NamedTuple
 from lossmith._backends import Array, Backend, DType
 from lossmith._inputs import neutral, pair, resolve_axis
 from lossmith._values import check
-from lossmith.metrics._samples import Rows, Samples, exact_float
-from lossmith.metrics._sums import Sums
-from lossmith.metrics._tally import (
-    Inputs,
+from lossmith.metrics._arrays import (
     aligned,
     as_rows,
     checked_weight,
     everywhere,
+    exact_float,
     ratio,
     require_target,
 )
-from lossmith.metrics._task import (
-    check_no_nan,
-    require_length,
-)
+from lossmith.metrics._samples import Rows, Samples
+from lossmith.metrics._site import Inputs
+from lossmith.metrics._sums import Sums
+from lossmith.metrics._task import check_no_nan, require_length
 from lossmith.metrics._words import Words, add, split, value
 
 _NOT_FINITE = "The inputs contain NaN or infinity, or overflow when squared. Mask what is missing."

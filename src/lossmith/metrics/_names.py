@@ -9,7 +9,7 @@ import numpy as np
 from lossmith._backends import NUMPY, Array, backend_of
 from lossmith._inputs import align_mask, pair
 from lossmith.metrics._decisions import DecisionTask
-from lossmith.metrics._tally import HOST
+from lossmith.metrics._site import HOST
 from lossmith.metrics._task import TaskScore
 
 

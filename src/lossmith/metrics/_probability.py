@@ -8,22 +8,13 @@ from lossmith import losses
 from lossmith._backends import Array, Backend, find_backend
 from lossmith._backends.autograph import unconverted
 from lossmith._inputs import pair, resolve_axis
-from lossmith.metrics._functions import (
-    Options,
-    classify,
-)
+from lossmith.metrics._functions import Options, classify
+from lossmith.metrics._loss_totals import loss_totals, without_weightless
 from lossmith.metrics._means import MeanScore
-from lossmith.metrics._tally import (
-    Inputs,
-    Tally,
-)
-from lossmith.metrics._task import (
-    Task,
-    TaskScore,
-    read_probabilities,
-    require_length,
-)
-from lossmith.metrics._totals import Totals, loss_totals, weighted_totals, without_weightless
+from lossmith.metrics._site import Inputs
+from lossmith.metrics._tally import Tally
+from lossmith.metrics._task import Task, TaskScore, read_probabilities, require_length
+from lossmith.metrics._totals import Totals, weighted_totals
 
 
 def _log_loss(pred: Array, target: Array, *, task: Task, over_classes: bool, **options: Any) -> Array:

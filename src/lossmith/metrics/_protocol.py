@@ -11,8 +11,9 @@ from typing import Any, ClassVar, TypeAlias, TypeVar
 from lossmith._backends import Array, Backend, find_backend, gather_processes
 from lossmith._backends.autograph import unconverted
 from lossmith.metrics import _storage
+from lossmith.metrics._site import Inputs
 from lossmith.metrics._storage import File
-from lossmith.metrics._tally import Inputs, Part, Tally
+from lossmith.metrics._tally import Part, Tally
 
 #: A nest of arrays in plain dicts and tuples. Its keys spell out the configuration, so a trace can check it.
 State: TypeAlias = dict[str, Part]

@@ -9,14 +9,8 @@ from typing import Any
 from lossmith._backends import Array, Backend
 from lossmith.metrics._protocol import State
 from lossmith.metrics._ranking import Curve, Histogram, Scores
-from lossmith.metrics._tally import (
-    Tally,
-)
-from lossmith.metrics._task import (
-    Average,
-    TaskScore,
-    averaged,
-)
+from lossmith.metrics._tally import Tally
+from lossmith.metrics._task import Average, TaskScore, averaged
 
 
 @dataclass(frozen=True, kw_only=True)

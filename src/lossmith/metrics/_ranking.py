@@ -8,18 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from lossmith._backends import NUMPY, Array, Backend, DType
-from lossmith.metrics._samples import Chunk, Rows, Samples, exact_float
+from lossmith.metrics._arrays import as_rows, everywhere, exact_float
+from lossmith.metrics._samples import Chunk, Rows, Samples
+from lossmith.metrics._site import Inputs
 from lossmith.metrics._sums import MAX_STATE_SIZE, Sums, count_cells
-from lossmith.metrics._tally import (
-    Inputs,
-    as_rows,
-    everywhere,
-)
-from lossmith.metrics._task import (
-    Task,
-    check_no_nan,
-    read_scores,
-)
+from lossmith.metrics._task import Task, check_no_nan, read_scores
 from lossmith.metrics._words import Words, split
 
 #: Classes are ranked in groups of about this many scores. NumPy is fastest on one long row at a time.

@@ -5,18 +5,11 @@ from typing import Unpack
 
 from lossmith._backends import Array, Backend
 from lossmith._backends.autograph import unconverted
+from lossmith.metrics._arrays import ratio
 from lossmith.metrics._confusion import Cells
 from lossmith.metrics._counting import CountScore
-from lossmith.metrics._functions import (
-    DecisionOptions,
-    classify,
-)
-from lossmith.metrics._tally import (
-    ratio,
-)
-from lossmith.metrics._task import (
-    Average,
-)
+from lossmith.metrics._functions import DecisionOptions, classify
+from lossmith.metrics._task import Average
 
 
 @dataclass(frozen=True, kw_only=True)

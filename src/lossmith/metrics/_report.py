@@ -15,13 +15,8 @@ from lossmith.metrics._counting import DecisionScore
 from lossmith.metrics._functions import DecisionOptions, classify, once
 from lossmith.metrics._names import number_classes
 from lossmith.metrics._ratios import F1, Precision, Recall
-from lossmith.metrics._tally import (
-    Part,
-    Tally,
-)
-from lossmith.metrics._task import (
-    Average,
-)
+from lossmith.metrics._tally import Part, Tally
+from lossmith.metrics._task import Average
 
 MAX_MATRIX_CLASSES = 1 << 15
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from lossmith._backends import Array
-from lossmith.metrics._tally import HOST
+from lossmith.metrics._site import HOST
 
 
 def leaves(result: Any, path: tuple[Any, ...] = ()) -> dict[tuple[Any, ...], Array]:

@@ -7,19 +7,8 @@ from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 from lossmith._backends import NUMPY, Array, Backend
-from lossmith._inputs import precision_of
-from lossmith.metrics._tally import (
-    HOST,
-    Inputs,
-    Part,
-    Reading,
-    Site,
-    Tally,
-    find_site,
-    is_eager,
-    widened,
-    zeros_like,
-)
+from lossmith.metrics._site import HOST, Inputs, Reading, Site, find_site, is_eager, widened, zeros_like
+from lossmith.metrics._tally import Part, Tally
 
 #: Matrices with one row a sample: "pred", "target" and, unless all are 1, "weight".
 Chunk: TypeAlias = dict[str, Array]
@@ -139,11 +128,6 @@ def _site(inputs: tuple[Array, ...], kept: tuple[Array, ...]) -> Site:
     home, like, xp = site = find_site(inputs, kept)
     is_narrow = xp is not NUMPY and home.widest_float(like) != home.float64
     return Site(home, like, NUMPY) if is_narrow and is_eager(site, (*inputs, *kept)) else site
-
-
-def exact_float(xp: Backend, x: Array) -> Array:
-    """`x` in a float that keeps its values apart."""
-    return xp.astype(x, xp.widest_float(x) if xp.kind(x) == "integral" else precision_of(xp, x))
 
 
 def _chunk(xp: Backend, rows: Rows) -> Chunk:

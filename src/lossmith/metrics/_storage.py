@@ -9,7 +9,8 @@ from typing import IO, Any, TypeAlias
 import numpy as np
 
 from lossmith._backends import Array
-from lossmith.metrics._tally import HOST, Part, Tally
+from lossmith.metrics._site import HOST
+from lossmith.metrics._tally import Part, Tally
 
 FORMAT_VERSION = 1
 

@@ -8,7 +8,8 @@ from functools import partial
 
 from lossmith._backends import NUMPY, Array, Backend, DType, backend_of
 from lossmith.metrics import _words
-from lossmith.metrics._tally import HOST, Inputs, Part, Reading, Site, Tally, find_site, widened, zeros_like
+from lossmith.metrics._site import HOST, Inputs, Reading, Site, find_site, widened, zeros_like
+from lossmith.metrics._tally import Part, Tally
 from lossmith.metrics._words import Words
 
 #: Long vectors on the host are tallied this many items at a time, so that every pass stays in cache.

@@ -16,8 +16,9 @@ from lossmith._inputs import (
     resolve_axis,
 )
 from lossmith._values import Range, check, check_range, read_labels
+from lossmith.metrics._arrays import aligned, checked_weight, everywhere, ratio, require_target
 from lossmith.metrics._protocol import Score
-from lossmith.metrics._tally import Inputs, aligned, checked_weight, everywhere, ratio, require_target
+from lossmith.metrics._site import Inputs
 
 Average: TypeAlias = Literal["binary", "micro", "macro", "weighted", "none"] | None
 

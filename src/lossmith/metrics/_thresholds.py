@@ -8,17 +8,12 @@ from lossmith._backends import Array, Backend, find_backend
 from lossmith._backends.autograph import unconverted
 from lossmith.metrics._confusion import Cells
 from lossmith.metrics._counting import CountScore
-from lossmith.metrics._functions import (
-    CurveOptions,
-    classify,
-)
+from lossmith.metrics._functions import CurveOptions, classify
 from lossmith.metrics._ranked import CurveSummary, RankedScore
 from lossmith.metrics._ranking import Curve
 from lossmith.metrics._ratios import F1, Precision, Recall, Specificity
 from lossmith.metrics._tally import Part
-from lossmith.metrics._task import (
-    Average,
-)
+from lossmith.metrics._task import Average
 
 _F1 = F1()
 

@@ -6,25 +6,12 @@ from typing import Unpack
 from lossmith._backends import Array, Backend, DType
 from lossmith._backends.autograph import unconverted
 from lossmith._inputs import precision_of
-from lossmith.metrics._functions import (
-    Options,
-    classify,
-)
+from lossmith.metrics._arrays import everywhere, ratio
+from lossmith.metrics._functions import Options, classify
+from lossmith.metrics._site import Inputs
 from lossmith.metrics._sums import Sums, count_cells
-from lossmith.metrics._tally import (
-    Inputs,
-    Tally,
-    everywhere,
-    ratio,
-)
-from lossmith.metrics._task import (
-    Average,
-    Task,
-    TaskScore,
-    averaged,
-    check_no_nan,
-    read_scores,
-)
+from lossmith.metrics._tally import Tally
+from lossmith.metrics._task import Average, Task, TaskScore, averaged, check_no_nan, read_scores
 from lossmith.metrics._words import Words, split
 
 

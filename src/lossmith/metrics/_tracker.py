@@ -4,8 +4,8 @@ from typing import Any
 
 from lossmith._backends import Array
 from lossmith.metrics._protocol import Metric, State
+from lossmith.metrics._site import Inputs
 from lossmith.metrics._storage import File
-from lossmith.metrics._tally import Inputs
 
 
 class Tracker:
