@@ -15,6 +15,7 @@ class Departure:
     call: Callable  # takes the host's namespace of losses, or ours
     theirs: object  # a number, an exception type, or ARBITRARY
     ours: object
+    needs: str | None = None  # a function that older versions of the host lack
 
 
 ARBITRARY = "arbitrary"
@@ -272,18 +273,15 @@ DEPARTURES = [
         1,
         1.5,
     ),
+    Departure(
+        "torch",
+        "Half-precision logits are computed in float32",
+        "bfloat16 linear CE of logits [257, 256] against class 1",
+        lambda F: F.linear_cross_entropy(
+            t([[256.0, 1.0]]).bfloat16(), t([[1.0, 1.0], [1.0, 0.0]]).bfloat16(), t([1])
+        ),
+        0.69140625,  # log 2
+        1.3125,  # log(1 + e)
+        needs="linear_cross_entropy",
+    ),
 ]
-
-if hasattr(torch.nn, "LinearCrossEntropyLoss"):  # torch 2.11 lacks it
-    DEPARTURES.append(
-        Departure(
-            "torch",
-            "Half-precision logits are computed in float32",
-            "bfloat16 linear CE of logits [257, 256] against class 1",
-            lambda F: F.linear_cross_entropy(
-                t([[256.0, 1.0]]).bfloat16(), t([[1.0, 1.0], [1.0, 0.0]]).bfloat16(), t([1])
-            ),
-            0.69140625,
-            1.3125,
-        )
-    )  # log 2 and log(1 + e)

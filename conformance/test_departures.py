@@ -28,6 +28,8 @@ def namespaces(host):
 )
 def test_both_values(row):
     for namespace, expected in zip(namespaces(row.host), (row.theirs, row.ours), strict=True):
+        if row.needs and namespace is torch.nn.functional and not hasattr(namespace, row.needs):
+            continue
         if isinstance(expected, type):
             with pytest.raises(expected):
                 row.call(namespace)

@@ -2,6 +2,7 @@
 
 import itertools
 import warnings
+from functools import partial
 
 import numpy as np
 import pytest
@@ -150,7 +151,6 @@ EDGES = {
     "exact fit": ("l1_loss", [[1.0, 2.0], [1.0, 3.0]], {}),
     "on delta": ("huber_loss", [[1.0, -1.0], [0.0, 0.0]], {}),
     "scalars": ("mse_loss", [1.0, 3.0], {}),
-    "integer target": ("mse_loss", [[1.0, 2.0], [0, 5]], {}),
     "on the margin": ("multi_margin_loss", [[[1.0, 0.0, 0.5]], [0]], {}),
     "one sample's margins": ("multi_margin_loss", [[1.0, 0.0, 0.5], [2]], {}),
     "zero vector": ("cosine_embedding_loss", [[[0.0, 0.0]], [[3.0, 4.0]], [1]], {}),
@@ -178,6 +178,15 @@ EDGES = {
 def test_edges(host, edge, reduction):
     name, arrays, options = EDGES[edge]
     compare(host, name, [host.array(x) for x in arrays], options | {"reduction": reduction})
+
+
+@pytest.mark.parametrize("reduction", REDUCTIONS)
+def test_an_integer_target(host, reduction):
+    pred, target = host.array([1.0, 2.0]), host.array([0, 5])
+    mine, theirs = (partial(f.mse_loss, target=target, reduction=reduction) for f in (ours, F))
+    torch.testing.assert_close(mine(pred), theirs(pred))
+    # torch 2.11 takes such a target going forward, but refuses it going backward.
+    assert_close(host.gradient(mine, pred), host.gradient(partial(theirs, target=target.float()), pred))
 
 
 def test_other_broadcasts_warn_as_in_torch(host):
