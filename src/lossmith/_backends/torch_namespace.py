@@ -151,7 +151,7 @@ class Operations(Backend):
         return is_eager_cpu(x)
 
     def bounds(self, x: Tensor) -> tuple[float, float]:
-        least, greatest = torch.aminmax(x.detach() if x.requires_grad else x)
+        least, greatest = torch.aminmax(x.detach())  # also drops a tangent, which torch 2.11 would refuse
         return least.item(), greatest.item()
 
     def stop_gradient(self, x: Tensor) -> Tensor:
