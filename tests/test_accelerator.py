@@ -1,4 +1,4 @@
-"""On an accelerator a loss only queues work: the host never waits for it, forward or backward.
+"""On an accelerator a loss or a metric only queues work: the host never waits for it, forward or backward.
 
 With --device cuda, torch reports each wait. Otherwise meta tensors stand in, which have no values to read.
 """
@@ -12,9 +12,10 @@ import torch
 
 import lossmith.torch
 from conformance.catalog import LOSSES
-from conformance.frameworks import Torch
+from conformance.frameworks import Torch, leaves
+from conformance.metric_catalog import TASKS, collection, rows_of, seeded, weights_and_mask
 from conformance.torch_table import CALLS
-from lossmith import losses, penalties
+from lossmith import losses, metrics, penalties
 
 
 @pytest.fixture
@@ -71,3 +72,18 @@ def test_the_drop_ins(accelerator, call):
 
 def test_penalties(accelerator):
     assert_only_queues(accelerator, lambda x: penalties.elastic_net([x, 2 * x]), accelerator.array([1.0]))
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_metrics(accelerator, task):
+    """All but the points of a curve, whose number depends on the data."""
+    rows = rows_of(task, lambda row: not row.is_curve)
+    binned = {str(row): row.stream(**row.options, bins=64) for row in rows if row.function is metrics.roc_auc}
+    everything = metrics.Collection({"exact": collection(rows), **binned})
+    pred, target, weight, mask = [
+        x if x is None else accelerator.array(x) for x in (*seeded(task, 9), *weights_and_mask(9))
+    ]
+    with never_waiting(accelerator):
+        state = everything.update(everything.init(like=pred), pred, target, weight=weight, mask=mask)
+        results = everything.compute(everything.update(state, pred, target))
+    assert all(map(accelerator.owns, leaves([state, results])))

@@ -182,3 +182,15 @@ def test_a_label_that_is_rightly_never_given_counts(xp, function):
 
 def test_tiny_float64_weights_do_not_vanish():
     assert metrics.f1([1, 0, 1], [1, 1, 0], weight=np.exp([-120.0] * 3)) == pytest.approx(0.5)
+
+
+def test_large_batches_on_several_threads(monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    pred, target = np.random.default_rng(0).integers(0, 5, (2, 1_600_001))
+    assert np.array_equal(
+        metrics.confusion_matrix(pred, target, num_classes=5), sk.confusion_matrix(target, pred)
+    )
+    assert_close(metrics.r2(pred, target), sk.r2_score(target, pred))
+    target[-1] = -1
+    with pytest.raises(ValueError, match="Label -1"):
+        metrics.mcc(pred, target, num_classes=5)

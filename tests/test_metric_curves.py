@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 import scipy.special
+import scipy.stats
 import sklearn.metrics as sk
 
 from conformance.frameworks import assert_close, to_numpy
@@ -180,3 +181,16 @@ def test_labels_missing_one_by_one(xp):
 
 def test_integer_scores_stay_apart(xp):
     assert to_numpy(metrics.roc_auc(xp.array([2**30, 2**30 + 1]), [0, 1])) == 1
+
+
+def test_long_weighted_vectors_of_every_sign():
+    scores, target = scored("logits")
+    scores[:6], weight = [0.0, -0.0, 1e-40, -1e-40, 3e38, -3e38], weights_and_mask(len(target))[0]
+    assert_close(
+        metrics.roc_auc(scores, target, weight=weight),
+        sk.roc_auc_score(target, scores.astype(float), sample_weight=weight),
+        "float64",
+    )
+    assert_close(
+        metrics.spearman(scores, scores.round()), scipy.stats.spearmanr(scores, scores.round()).statistic
+    )

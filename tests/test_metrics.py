@@ -254,17 +254,6 @@ def test_torch_vmap(device, task):
 
 
 @every_task
-def test_torch_never_reads_an_accelerator(task):
-    """A meta tensor has no values, so anything that would synchronise with the host raises."""
-    everything = collection(rows_of(task, lambda row: not row.is_curve))
-    pred, target, weight, mask = arrays(Torch("meta"), *seeded(task, 9), *weights_and_mask(9))
-    state = everything.update(everything.init(like=pred), pred, target, weight=weight, mask=mask)
-    assert all(x.is_meta for x in leaves(everything.compute(everything.update(state, pred, target))))
-    step, state, batch = step_and_inputs(Torch("meta"), task)
-    assert all(x.is_meta for x in leaves(step(state, *batch(9))))
-
-
-@every_task
 def test_a_state_holds_no_autograd_graph_and_no_view_of_the_inputs(device, task):
     rows, data = rows_of(task), seeded(task, 40)
     everything, (pred, target) = collection(rows), arrays(Torch(device), *data)

@@ -34,7 +34,9 @@ GROUPS = {
         for mode in ("eager", "function", "xla")
     },
     "numpy": (other_races.numpy, {}),
-    "metrics": (metric_races.headline, {}),
+    "roc-auc": (metric_races.roc_auc, {}),
+    "counting": (metric_races.counting, {}),
+    "counting-huge-pages": (metric_races.counting, _HUGE_PAGES),
     "metric-streams": (metric_races.streams, {}),
     "metric-layouts": (metric_races.layouts, {}),
     "metric-catalog": (metric_races.catalog, {}),

@@ -88,16 +88,18 @@ def _update_race(device, samples, classes):
             np.testing.assert_allclose(float(value), float(theirs.compute()[name]), rtol=1e-3, atol=1e-5)
 
 
-def headline(device):
+def roc_auc(device):
     yield _auc_race("exact ROC-AUC, 5M scores", device, _binary(5_000_000))
-    yield _f1_race(
-        "macro F1, 5M labels", device, np.random.default_rng(0).integers(0, 10, (2, 5_000_000)), 10
-    )
+
+
+def counting(device):
+    labels = np.random.default_rng(0).integers(0, 10, (2, 5_000_000))
+    yield _f1_race("macro F1, 5M labels", device, labels, 10)
     yield from _update_race(device, 256, 10)
 
 
 def streams(device):
-    """Ten times the batches should take ten times as long."""
+    """Our time should be in proportion to the number of batches."""
 
     def stream(make, batches):
         holder = make()
@@ -105,7 +107,7 @@ def streams(device):
             holder.update(*batch)
         return (holder.compute(),)
 
-    for count in (1_000, 10_000, 100_000):
+    for count in (100, 1_000, 10_000, 30_000):
         batches = list(
             zip(*[torch.as_tensor(x, device=device).split(64) for x in _binary(64 * count)], strict=True)
         )

@@ -75,7 +75,7 @@ def read_labels(
 def _all_kept_and_valid(xp: Backend, labels: Array, classes: int, ignore_index: int | None) -> bool:
     if 0 in tuple(labels.shape):
         return True
+    if ignore_index is None or not 0 <= ignore_index < classes:
+        return xp.are_indices(labels, classes)
     least, greatest = xp.bounds(labels)
-    return (
-        least >= 0 and greatest < classes and (ignore_index is None or not least <= ignore_index <= greatest)
-    )
+    return least >= 0 and greatest < classes and not least <= ignore_index <= greatest

@@ -154,6 +154,11 @@ class Backend:
         """The least and greatest entry of a readable, non-empty array; NaN if it holds one."""
         return float(self.min(x)), float(self.max(x))
 
+    def are_indices(self, x: Array, length: int) -> bool:
+        """Whether a readable, non-empty array of `index_dtype` lies within 0 to length - 1."""
+        least, greatest = self.bounds(x)
+        return least >= 0 and greatest < length
+
     # Gradients
 
     def stop_gradient(self, x: Array) -> Array:

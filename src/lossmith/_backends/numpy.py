@@ -35,12 +35,15 @@ class NumPy(Backend):
     def bounds(self, x: Array) -> tuple[float, float]:
         return x.min().item(), x.max().item()
 
+    def are_indices(self, x: Array, length: int) -> bool:
+        return bool(x.view(np.uint64).max() < length)  # one pass, in which negative numbers are huge
+
     # The array's own methods skip a layer of Python that shows on small inputs.
 
     def sum(self, x: Array, axis: int | None = None, keepdims: bool = False) -> Array:
         if axis is None or x.size <= LONGEST_RUNNING_SUM or x.dtype != np.float32:
             return x.sum(axis, keepdims=keepdims)
-        if axis in (-1, x.ndim - 1) and x.strides[-1] == x.itemsize:  # summed pairwise
+        if x.shape[axis] == x.size or (axis in (-1, x.ndim - 1) and x.strides[-1] == x.itemsize):  # pairwise
             return x.sum(axis, keepdims=keepdims)
         return x.sum(axis, np.float64, keepdims=keepdims).astype(np.float32)
 
@@ -49,6 +52,21 @@ class NumPy(Backend):
 
     def argmax(self, x: Array, axis: int) -> Array:
         return x.argmax(axis)
+
+    def any(self, x: Array, axis: int | None = None, keepdims: bool = False) -> Array:
+        return x.any(axis, keepdims=keepdims)
+
+    def all(self, x: Array, axis: int | None = None, keepdims: bool = False) -> Array:
+        return x.all(axis, keepdims=keepdims)
+
+    def stack(self, arrays: Sequence[Array], axis: int = 0) -> Array:
+        return np.array(arrays) if axis == 0 else np.stack(arrays, axis)
+
+    def unstack(self, x: Array, axis: int = 0) -> tuple[Array, ...]:
+        return tuple(x) if axis == 0 else np.unstack(x, axis=axis)
+
+    def broadcast_to(self, x: Array, shape: tuple[int, ...]) -> Array:
+        return x if x.shape == shape else np.broadcast_to(x, shape)
 
     def reshape(self, x: Array, shape: tuple[int, ...]) -> Array:
         return x.reshape(shape)
@@ -85,8 +103,19 @@ class NumPy(Backend):
         if not include_initial:
             return x.cumsum(axis)
         sums = np.zeros([n + (other == axis) for other, n in enumerate(x.shape)], x.dtype)
-        x.cumsum(axis, out=sums[(slice(None),) * axis + (slice(1, None),)])  # NumPy's own would copy
+        x.cumsum(axis, x.dtype, out=sums[(slice(None),) * axis + (slice(1, None),)])  # NumPy's own would copy
         return sums
+
+    def sort_order(self, x: Array, axis: int) -> Array:
+        if x.dtype != np.float32 or not 1 << 12 < x.shape[axis] == x.size < 1 << 32:
+            return x.argsort(axis)
+        # Sorting values is several times as fast as argsort, so let each value carry its index.
+        bits = x.view(np.int32)
+        keys = (bits ^ ((bits >> 31) & 0x7FFFFFFF)).astype(np.int64) << 32  # in the order of the floats
+        keys |= np.arange(x.size).reshape(x.shape)
+        keys.sort(axis)
+        keys &= 0xFFFFFFFF
+        return keys
 
     def sort_flagged(self, x: Array, flags: Array) -> tuple[Array, Array]:
         if len(x) != 1:

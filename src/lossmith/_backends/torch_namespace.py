@@ -137,7 +137,8 @@ class Operations(Backend):
         return contextlib.nullcontext()
 
     def to_numpy(self, x: Tensor) -> Array:
-        return (x.float() if x.dtype == torch.bfloat16 else x).numpy(force=True)
+        x = x.float() if x.dtype == torch.bfloat16 else x
+        return x.numpy(force=x.requires_grad or not x.is_cpu or x.is_neg() or x.is_conj())  # which is slower
 
     def kind(self, x: Tensor) -> str:
         dtype = x.dtype

@@ -27,9 +27,9 @@ class Cells(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class _Decisions(DecisionTask, Sums):
-    @property
-    def splits_vectors(self) -> bool:
-        return self.num_labels is None
+    def splits(self, pred: tuple[int, ...], target: tuple[int, ...] | None) -> bool:
+        are_labels = len(pred) == 1 and pred == target and self.num_labels is None
+        return are_labels or super().splits(pred, target)
 
     def count(self, xp: Backend, inputs: Inputs, dtype: DType) -> Words:
         decisions = decide(xp, self, inputs)

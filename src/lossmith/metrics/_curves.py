@@ -33,8 +33,10 @@ class RocAuc(CurveSummary):
         return self._share_of_pairs(xp, curve, _steps(curve.tp))
 
     def _share_of_pairs(self, xp: Backend, curve: Curve, twice_the_height: Array) -> Array:
-        widths = ratio(xp, 1.0, curve.negatives, math.nan) * _steps(curve.fp)
-        area = ratio(xp, xp.sum(widths * twice_the_height, axis=1), 2 * curve.positives[:, 0], math.nan)
+        strips = _steps(curve.fp)
+        strips *= ratio(xp, 1.0, curve.negatives, math.nan)  # in place, as there may be millions
+        strips *= twice_the_height
+        area = ratio(xp, xp.sum(strips, axis=1), 2 * curve.positives[:, 0], math.nan)
         return xp.clip(area, 0.0, 1.0)
 
 

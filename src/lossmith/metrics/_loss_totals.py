@@ -47,7 +47,6 @@ class LossTotals(Totals):
     label: str
 
     name = "loss"
-    splits_vectors = False
 
     def site(self, inputs: Inputs, kept: Array) -> Site:
         """But for the plain errors, the inputs' own framework: a user's loss may call it."""

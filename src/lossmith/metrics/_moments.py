@@ -109,9 +109,8 @@ class Moments(Outputs, Sums):
     def shape(self) -> tuple[int, ...]:
         return (len(Spread._fields), self.columns)
 
-    @property
-    def splits_vectors(self) -> bool:
-        return self.columns == 1
+    def splits(self, pred: tuple[int, ...], target: tuple[int, ...] | None) -> bool:
+        return pred == target and (len(pred) > 1 or self.columns == 1)
 
     def count(self, xp: Backend, inputs: Inputs, dtype: DType) -> Words:
         pred, target, weight, mask, valid = _read(xp, self, inputs)

@@ -36,7 +36,9 @@ class _LogLoss(Task, Totals):
     over_classes: bool = False
 
     name = "log_loss"
-    splits_vectors = False
+
+    def splits(self, pred: tuple[int, ...], target: tuple[int, ...] | None) -> bool:
+        return not (self.over_classes and pred == target) and super().splits(pred, target)
 
     def totals(self, xp: Backend, inputs: Inputs) -> tuple[Array, Array, Array | None]:
         loss = partial(_log_loss, task=self, over_classes=self.over_classes)

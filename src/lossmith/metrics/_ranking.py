@@ -113,8 +113,8 @@ def _rank(xp: Backend, scores: Array, positive: Array, weight: Array | None = No
     if weight is None:
         keys, positive = xp.sort_flagged(-scores, positive)
         bounds = xp.run_bounds(keys)
-        counter = xp.float64 if dtype == xp.float64 else bounds.dtype  # float32 would stall
-        hits = totals_at(xp, xp.astype(positive, counter), bounds)
+        counter = xp.int32 if (scores.shape[1] or math.inf) < 2**31 else bounds.dtype  # half the memory
+        hits = xp.astype(totals_at(xp, xp.astype(positive, counter), bounds), counter)
         tp, fp = xp.astype(hits, dtype), xp.astype(xp.astype(bounds, counter) - hits, dtype)
     else:
         keys = xp.where(weight > 0, -scores, math.inf)  # or what is absent would still offer thresholds

@@ -46,16 +46,16 @@ class Samples(Tally):
         return {"like": zeros_like(like, (0,)), "chunks": ()}
 
     def update(self, part: Part, inputs: Inputs) -> Part:
-        site = find_site(inputs, (part["like"],))
-        if not (site.home.traces_can_grow or is_eager(site, inputs)):
+        site = _site(inputs, (part["like"],))
+        if site.xp is not NUMPY and not (site.home.traces_can_grow or is_eager(site, inputs)):
             raise TypeError(
                 f"{self.key} keeps every sample, so it cannot be updated in a graph. Update it outside, "
                 "or pass bins= to a curve metric for a state of fixed size."
             )
-        return self._extended(part, inputs)
+        return self._extended(site, part, inputs)
 
     def of_batch(self, inputs: Inputs) -> Part:
-        return self._extended(self.init(inputs.leading), inputs)
+        return self._extended(_site(inputs, ()), self.init(inputs.leading), inputs)
 
     def merge(self, part: Part, other: Part) -> Part:
         site = _site((), (part["like"], other["like"]))
@@ -93,8 +93,7 @@ class Samples(Tally):
             "chunks": ({name: site.fetch(x) for name, x in chunk.items()},) if length[0] else (),
         }
 
-    def _extended(self, part: Part, inputs: Inputs) -> Part:
-        site = _site(inputs, (part["like"],))
+    def _extended(self, site: Site, part: Part, inputs: Inputs) -> Part:
         xp, like = site.xp, site.fetch(part["like"])
         batch = site.fetch_batch(inputs)
         like = xp.astype(like, widened(site, like.dtype, inputs, batch))

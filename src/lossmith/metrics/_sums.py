@@ -2,18 +2,19 @@
 
 import abc
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 
 from lossmith._backends import NUMPY, Array, Backend, DType, backend_of
+from lossmith._backends.threads import map_on_cores
 from lossmith.metrics import _words
 from lossmith.metrics._site import HOST, Inputs, Reading, Site, find_site, widened, zeros_like
 from lossmith.metrics._tally import Part, Tally
 from lossmith.metrics._words import Words
 
-#: Long vectors on the host are tallied this many items at a time, so that every pass stays in cache.
-PIECE_SIZE = 1 << 17
+#: Large batches on the host are tallied this many numbers at a time: in cache, and on several cores.
+PIECE_SIZE = 1 << 19
 
 MAX_STATE_SIZE = 1 << 30
 
@@ -28,10 +29,9 @@ class Sums(Tally):
     @abc.abstractmethod
     def shape(self) -> tuple[int, ...]: ...
 
-    @property
-    def splits_vectors(self) -> bool:
-        """Whether a vector of predictions is many items, rather than one."""
-        return True
+    def splits(self, pred: tuple[int, ...], target: tuple[int, ...] | None) -> bool:
+        """Whether inputs of these shapes surely hold separate samples along their first axis."""
+        return False
 
     @abc.abstractmethod
     def count(self, xp: Backend, inputs: Inputs, dtype: DType) -> Words:
@@ -57,9 +57,15 @@ class Sums(Tally):
             return _send(site, xp.over_shards(partial(self._counted_in, xp), total, batch))
 
     def _counted_in(self, xp: Backend, total: Words, batch: Inputs) -> Words:
-        for piece in self._pieces(xp, batch):
-            total = self.combine(xp, total, self.count(xp, piece, total.high.dtype))
-        return total
+        dtype = total.high.dtype
+        if xp is not NUMPY or batch.pred.size <= PIECE_SIZE:
+            return self.combine(xp, total, self.count(xp, batch, dtype))
+
+        def count(piece: Inputs) -> Words:
+            with xp.quiet():  # which each thread must ask for
+                return self.count(xp, piece, dtype)
+
+        return reduce(partial(self.combine, xp), map_on_cores(count, self._pieces(batch)), total)
 
     def merge(self, part: Part, other: Part) -> Part:
         site = find_site((), (part["high"], other["high"]))
@@ -119,15 +125,20 @@ class Sums(Tally):
             high, low = _words.recast(NUMPY, Words(HOST.fetch(high), HOST.fetch(low)), NUMPY.float32)
         return Words(site.fetch(high), site.fetch(low))
 
-    def _pieces(self, xp: Backend, batch: Inputs) -> Iterator[Inputs]:
-        shape = batch.pred.shape
-        is_long = xp is NUMPY and len(shape) == 1 and shape[0] > PIECE_SIZE and self.splits_vectors
-        if not is_long or any(x is not None and x.shape != shape for x in batch):
-            yield batch
-            return
-        size = max(PIECE_SIZE, 16 * math.prod(self.shape))  # each piece also passes over the whole state
-        for start in range(0, shape[0], size):
-            yield Inputs(*[x if x is None else x[start : start + size] for x in batch])
+    def _pieces(self, batch: Inputs) -> list[Inputs]:
+        shapes = [None if x is None else getattr(x, "shape", ()) for x in batch]
+        rows, size = (
+            len(batch.pred),
+            max(PIECE_SIZE, 16 * math.prod(self.shape)),
+        )  # each passes over the state
+        if any(shape is not None and shape[:1] != (rows,) for shape in shapes) or not self.splits(
+            batch.pred.shape, shapes[1]
+        ):
+            return [batch]
+        step = max(size * rows // batch.pred.size, 1)
+        return [
+            Inputs(*[x if x is None else x[at : at + step] for x in batch]) for at in range(0, rows, step)
+        ]
 
 
 def _send(site: Site, total: Words) -> Part:

@@ -14,6 +14,7 @@ from lossmith._inputs import (
     pair,
     precision_of,
     resolve_axis,
+    without,
 )
 from lossmith._values import Range, check, check_range, read_labels
 from lossmith.metrics._arrays import aligned, checked_weight, everywhere, ratio, require_target
@@ -61,9 +62,14 @@ class Task:
     def is_binary(self) -> bool:
         return self.num_classes is None and self.num_labels is None
 
-    @property
-    def splits_vectors(self) -> bool:
-        return self.is_binary
+    def splits(self, pred: tuple[int, ...], target: tuple[int, ...] | None) -> bool:
+        if pred == target:
+            return self.is_binary
+        return (
+            -len(pred) < self.axis < len(pred)
+            and self.axis != 0
+            and without(pred, self.axis % len(pred)) == target
+        )
 
 
 @dataclass(frozen=True, kw_only=True)

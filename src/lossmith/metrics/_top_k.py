@@ -22,11 +22,13 @@ class _Hits(Task, Sums):
     k: int
 
     name = "top_k"
-    splits_vectors = False
 
     @property
     def shape(self) -> tuple[int, ...]:
         return (self.columns, 2)
+
+    def splits(self, pred: tuple[int, ...], target: tuple[int, ...] | None) -> bool:
+        return pred != target and super().splits(pred, target)
 
     def count(self, xp: Backend, inputs: Inputs, dtype: DType) -> Words:
         scores, true, weight, mask, valid, axis = read_scores(xp, self, inputs, over_classes=True)
@@ -41,7 +43,9 @@ class _Hits(Task, Sums):
             else xp.as_index(scores)
         )
         own = xp.pick(scores, true, axis)
-        ahead = (scores > own) | ((scores == own) & (xp.positions(scores, axis) < true))
+        ahead, tied = scores > own, scores == own
+        if not xp.is_readable(tied) or xp.count_true(tied) > xp.count_true(own == own):  # any but with itself
+            ahead = ahead | (tied & (xp.positions(scores, axis) < true))
         hit = xp.as_index(xp.sum(xp.astype(ahead, xp.int32), axis=axis, keepdims=True) < self.k)
         counts = count_cells(
             xp, hit if self.num_classes is None else 2 * true + hit, weight, mask, self.shape

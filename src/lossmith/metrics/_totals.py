@@ -57,6 +57,9 @@ class Values(Totals):
 
     name = "values"
 
+    def splits(self, pred: tuple[int, ...], target: tuple[int, ...] | None) -> bool:
+        return True
+
     def totals(self, xp: Backend, inputs: Inputs) -> tuple[Array, Array, Array | None]:
         if inputs.target is not None:
             raise TypeError("Mean and Sum take values and no target. To weight them, pass weight=.")
