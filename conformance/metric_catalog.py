@@ -44,10 +44,10 @@ def real(task):
     """What a linear model makes of held-out tumours, handwritten digits or diabetes patients."""
     if task in _CLASSIFICATION:
         x, y = (datasets.load_breast_cancer if task == "binary" else datasets.load_digits)(return_X_y=True)
-        x = preprocessing.scale(x)[:, ::3]
+        x = preprocessing.scale(x)[:, ::3] / 4  # weak enough to make mistakes
 
         def probabilities(y):
-            return linear_model.LogisticRegression(C=0.05).fit(x[::2], y[::2]).predict_proba(x[1::2])
+            return linear_model.LogisticRegression().fit(x[::2], y[::2]).predict_proba(x[1::2])
 
         if task == "multilabel":
             y = np.stack([y % 2, y > 4, y == 3, y % 3 == 0], 1).astype(np.int64)

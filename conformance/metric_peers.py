@@ -131,7 +131,9 @@ def calibration_curve(target, pred, bins=15):
     """scikit-learn's, with the empty bins put back."""
     if pred.ndim > target.ndim:
         target, pred = pred.argmax(-1) == target, pred.max(-1)
-    frequency, confidence = sklearn.calibration.calibration_curve(target.ravel(), pred.ravel(), n_bins=bins)
+    frequency, confidence = sklearn.calibration.calibration_curve(
+        target.ravel(), pred.ravel(), n_bins=bins, strategy="uniform"
+    )
     count = np.bincount(np.searchsorted(np.linspace(0, 1, bins + 1)[1:-1], pred.ravel()), minlength=bins)
     points = np.full((2, bins), np.nan)
     points[:, count > 0] = confidence, frequency

@@ -13,7 +13,7 @@ def draw():
     figure, axes = plt.subplots(2, 2, figsize=(9, 8.5), layout="constrained")
     (roc, precision_recall), (calibration, confusion) = axes
     for name, model in [
-        ("logistic", linear_model.LogisticRegression(C=0.1, max_iter=1000)),
+        ("logistic", linear_model.LogisticRegression(max_iter=1000)),
         ("naive Bayes", naive_bayes.GaussianNB(var_smoothing=0.05)),
     ]:
         probs = model.fit(images[:900] / 16, digits[:900]).predict_proba(images[900:] / 16)

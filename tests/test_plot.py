@@ -43,7 +43,8 @@ def test_calibration(ax):
     pred, target = real("binary")
     assert plot.calibration_curve(pred, target, bins=40, ax=ax) is ax
     assert_close(
-        ax.lines[1].get_xydata().T[::-1], sklearn.calibration.calibration_curve(target, pred, n_bins=40)
+        ax.lines[1].get_xydata().T[::-1],
+        sklearn.calibration.calibration_curve(target, pred, n_bins=40, strategy="uniform"),
     )
 
 

@@ -2,7 +2,7 @@
 
 import os
 import zipfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
@@ -17,8 +17,8 @@ FORMAT_VERSION = 1
 File: TypeAlias = str | os.PathLike[str] | IO[bytes]
 
 
-def require_keys(found: Iterable[str], tallies: Mapping[str, Tally]) -> None:
-    if set(found) != tallies.keys():
+def require_keys(found: Collection[str], tallies: Mapping[str, Tally]) -> None:
+    if len(found) != len(tallies) or any(key not in found for key in tallies):  # Dynamo 2.11 misjudges sets
         raise ValueError(
             f"The state is of another configuration: it holds {', '.join(sorted(map(str, found))) or 'nothing'}, "
             f"but this metric keeps {', '.join(sorted(tallies))}."
