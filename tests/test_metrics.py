@@ -126,7 +126,7 @@ def test_bad_values_are_loud(xp, task, fault):
     data[fault].flat[0] = math.nan if fault != "weight" and data[fault].dtype.kind == "f" else -1
     pred, target, weight = arrays(xp, *data.values())
     for row in one_of_each(task):
-        if xp.raises_on_bad_values:
+        if xp.raises_on_bad_values or (isinstance(xp, Jax) and not row.metric.fixed_size):  # read on the host
             with pytest.raises(ValueError, match=r"(?i)nan|-1"):
                 row(pred, target, weight=weight)
         else:
