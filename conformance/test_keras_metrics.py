@@ -138,6 +138,15 @@ def test_counts_pass_2_to_the_24_in_half_precision():
     assert float(metric.result()) == 2**24 + 1
 
 
+def test_a_loss_and_a_metric_of_one_name_are_saved_apart():
+    for name in set(ours.__all__) & set(dir(lossmith.keras.losses)):
+        for kind in (getattr(ours, name), getattr(lossmith.keras.losses, name)):
+            assert (
+                type(keras.saving.deserialize_keras_object(keras.saving.serialize_keras_object(kind())))
+                is kind
+            )
+
+
 def test_what_cannot_work_is_refused():
     with pytest.raises(ValueError, match="ValidationMetrics"):
         ours.RocAuc(bins=None)

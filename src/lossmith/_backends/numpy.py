@@ -40,18 +40,19 @@ class NumPy(Backend):
 
     # The array's own methods skip a layer of Python that shows on small inputs.
 
-    def sum(self, x: Array, axis: int | None = None, keepdims: bool = False) -> Array:
+    def sum(self, x: Array, axis: int | tuple[int, ...] | None = None, keepdims: bool = False) -> Array:
         if axis is None or x.size <= LONGEST_RUNNING_SUM or x.dtype != np.float32:
             return x.sum(axis, keepdims=keepdims)
-        if x.shape[axis] == x.size or (axis in (-1, x.ndim - 1) and x.strides[-1] == x.itemsize):  # pairwise
+        is_innermost = axis in (-1, x.ndim - 1) and x.strides[-1] == x.itemsize
+        if is_innermost or (isinstance(axis, int) and x.shape[axis] == x.size):  # summed pairwise
             return x.sum(axis, keepdims=keepdims)
         return x.sum(axis, np.float64, keepdims=keepdims).astype(np.float32)
 
     def max(self, x: Array, axis: int | None = None, keepdims: bool = False) -> Array:
         return x.max(axis, keepdims=keepdims)
 
-    def argmax(self, x: Array, axis: int) -> Array:
-        return x.argmax(axis)
+    def argmax(self, x: Array, axis: int | None = None, keepdims: bool = False) -> Array:
+        return x.argmax(axis, keepdims=keepdims)
 
     def any(self, x: Array, axis: int | None = None, keepdims: bool = False) -> Array:
         return x.any(axis, keepdims=keepdims)
@@ -102,6 +103,7 @@ class NumPy(Backend):
     def cumulative_sum(self, x: Array, axis: int = 0, include_initial: bool = False) -> Array:
         if not include_initial:
             return x.cumsum(axis)
+        axis %= x.ndim
         sums = np.zeros([n + (other == axis) for other, n in enumerate(x.shape)], x.dtype)
         x.cumsum(axis, x.dtype, out=sums[(slice(None),) * axis + (slice(1, None),)])  # NumPy's own would copy
         return sums

@@ -125,11 +125,11 @@ def _logits_behind(y_pred: Array, activation: str | None) -> Array | None:
     return y_pred.op.inputs[0] if is_graph_op else None
 
 
-def register(module: str, *saveable: Any) -> None:
+def register(module: str, *saveable: Any, package: str = "lossmith") -> None:
     """Let saved models find these. They record the module, so that must be the public one."""
     for item in saveable:
         item.__module__ = module
-        keras.saving.register_keras_serializable(package="lossmith")(item)
+        keras.saving.register_keras_serializable(package=package)(item)
 
 
 @unconverted

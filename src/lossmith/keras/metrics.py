@@ -240,4 +240,9 @@ class Sum(_OfValues):
     core = metrics.Sum
 
 
-register(__name__, *(globals()[name] for name in __all__ if name != "ValidationMetrics"))
+# In a package of their own, since Dice and CosineSimilarity are also the names of losses.
+register(
+    __name__,
+    *(globals()[name] for name in __all__ if name != "ValidationMetrics"),
+    package="lossmith.metrics",
+)
