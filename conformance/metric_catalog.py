@@ -1,6 +1,7 @@
 """One row for each form of each metric, and data for them. It drives the tests and docs/support.md."""
 
 import functools
+import pickle
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -85,6 +86,9 @@ def assert_same(actual, expected, dtype="float32"):
         assert_close(actual, expected, dtype)
 
 
+_ANSWERS = {}
+
+
 @dataclass(frozen=True)
 class Row:
     function: Callable
@@ -121,7 +125,11 @@ class Row:
 
     def expected(self, pred, target, weight=None, mask=None):
         rows = slice(None) if mask is None else mask
-        return self.peer(pick(target, rows), pred[rows], pick(weight, rows), **dict(self.fixed))
+        data = pick(target, rows), pred[rows], pick(weight, rows)
+        key = self, pickle.dumps(data)
+        if key not in _ANSWERS:  # the peers are slow, and every backend asks the same
+            _ANSWERS[key] = self.peer(*data, **dict(self.fixed))
+        return _ANSWERS[key]
 
 
 def _rows(function, peer, tasks=_CLASSIFICATION, averages=(), **fixed):

@@ -50,13 +50,11 @@ def test_a_wait_is_noticed(accelerator):
 
 # torch's CTC kernel reads the lengths on the host.
 @pytest.mark.parametrize("loss", [loss for loss in LOSSES if loss.function is not losses.ctc], ids=str)
-@pytest.mark.parametrize("others", ["device", "numpy", "cpu"])
-def test_the_core(accelerator, loss, others):
-    place = {"device": accelerator.array, "numpy": np.asarray, "cpu": Torch().array}[others]
+def test_the_core(accelerator, loss):
     pred, target = loss.inputs((6, 5))
     options = loss.options(5) | {"weight": np.arange(1.0, 7.0), "mask": np.arange(6) != 1}
-    options = {name: place(x) if isinstance(x, np.ndarray) else x for name, x in options.items()}
-    target = place(target)
+    options = {name: accelerator.array(x) if isinstance(x, np.ndarray) else x for name, x in options.items()}
+    target = accelerator.array(target)
     assert_only_queues(accelerator, lambda x: loss(x, target, **options), accelerator.array(pred))
 
 

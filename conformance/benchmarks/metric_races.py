@@ -163,7 +163,7 @@ def catalog(device):
                     metrics.calibration_curve,
                     metrics.best_threshold,
                 ):
-                    peers = {"scikit-learn or SciPy": _one(row.expected, pred, target)}
+                    peers = {"scikit-learn or SciPy": _one(row.peer, target, pred, None, **dict(row.fixed))}
                     yield Race(
                         f"{row}, {samples} rows", {"NumPy": _one(row, pred, target)}, peers, tolerance=1e-3
                     )

@@ -57,13 +57,6 @@ def replay(function: Callable[..., Tensor], inputs: Sequence[Array], upstream: T
     return [next(found) if track else None for track in tracked]
 
 
-def _moved(x: Tensor, like: Tensor, dtype: DType) -> Tensor:
-    """`x` on the device of `like`. A blocking copy to a GPU would wait for all the work queued there."""
-    # CUDA stages pageable memory before it returns. Pinned memory it reads later, when it may have changed.
-    staged = like.is_cuda and is_eager_cpu(x) and not x.is_pinned()
-    return x.to(like.device, dtype, non_blocking=staged)
-
-
 class Operations(Backend):
     name = "PyTorch"
     prefers_numpy = True
@@ -119,7 +112,7 @@ class Operations(Backend):
 
     def convert(self, value: Any, like: Tensor) -> Tensor:
         if isinstance(value, Tensor):
-            tensor = value if value.device == like.device else _moved(value, like, value.dtype)
+            tensor = value if value.device == like.device else value.to(like.device)
         elif torch.compiler.is_compiling():
             tensor = torch.as_tensor(np.asarray(value), device=like.device)
         else:
@@ -127,7 +120,7 @@ class Operations(Backend):
             tensor = torch.from_numpy(array if array.flags.carray else array.copy())
             if not like.is_cpu:
                 wide = tensor.dtype == torch.float64
-                tensor = _moved(tensor, like, self.widest_float(like) if wide else tensor.dtype)
+                tensor = tensor.to(like.device, self.widest_float(like) if wide else tensor.dtype)
         return tensor.long() if tensor.dtype in _WITHOUT_KERNELS else tensor
 
     def constant(self, table: Array, like: Tensor) -> Tensor:
