@@ -14,9 +14,6 @@ from conformance.frameworks import assert_close, to_numpy
 from conformance.keras_table import ROWS
 from lossmith import custom, losses
 
-# Keras describes 64-bit NumPy data to JAX as it is, whatever the loss, and JAX 0.11 warns about that.
-pytestmark = pytest.mark.filterwarnings("ignore:Explicitly requested dtype .* in ShapeDtypeStruct")
-
 ours = lossmith.keras.losses
 TOKENS = np.array([[1, 2, 3, 0], [4, 1, 0, 0], [2, 2, 3, 4], [3, 0, 0, 0], [1, 4, 0, 0], [2, 1, 1, 3]])
 ACTIVATIONS = {"probability": "sigmoid", "distribution": "softmax", "positive": "softplus"}
