@@ -25,6 +25,11 @@ def loss_config(loss: Callable[..., Array], options: dict[str, Any]) -> dict[str
     )
 
 
+def loss_arguments(config: dict[str, Any]) -> dict[str, Any]:
+    """The constructor's arguments, from a config that holds a `loss_config`."""
+    return {key: keras.saving.deserialize_keras_object(value) for key, value in config.items()}
+
+
 @unconverted
 class WrappedLoss(keras.losses.Loss):
     """A loss function of (pred, target), or the name of a core one, with its options. It gives the core's numbers.
@@ -71,4 +76,4 @@ class WrappedLoss(keras.losses.Loss):
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "WrappedLoss":
-        return cls(**{key: keras.saving.deserialize_keras_object(value) for key, value in config.items()})
+        return cls(**loss_arguments(config))

@@ -7,7 +7,6 @@
 from collections.abc import Callable
 from typing import Any
 
-import keras
 from keras.src.backend.common import get_keras_mask
 
 from lossmith import metrics
@@ -16,7 +15,7 @@ from lossmith._backends.autograph import unconverted
 from lossmith.keras._callback import ValidationMetrics
 from lossmith.keras._conventions import register
 from lossmith.keras._metric import Stateful
-from lossmith.keras._wrapper import loss_config
+from lossmith.keras._wrapper import loss_arguments, loss_config
 from lossmith.losses._lookup import resolve
 from lossmith.metrics._ranked import CurveSummary
 
@@ -93,7 +92,7 @@ class MeanLoss(Stateful):
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "MeanLoss":
-        return cls(**{key: keras.saving.deserialize_keras_object(value) for key, value in config.items()})
+        return cls(**loss_arguments(config))
 
 
 class Accuracy(Stateful):

@@ -15,9 +15,8 @@ from lossmith.metrics._task import Average, TaskScore, averaged
 class DecisionScore(DecisionTask, TaskScore):
     def _settle(self) -> None:
         super()._settle()
-        if (
-            not (0 if self.from_logits else -1) <= self.threshold <= 1
-        ):  # below 0 to let a probability of 0 pass
+        least = 0 if self.from_logits else -1  # below 0, to let a probability of 0 pass
+        if not least <= self.threshold <= 1:
             raise ValueError(f"threshold is a probability, also with from_logits; got {self.threshold}.")
         if self.num_classes is not None and self.threshold != 0.5:
             raise ValueError("threshold applies to binary decisions; with num_classes the top score wins.")

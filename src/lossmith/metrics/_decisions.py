@@ -14,9 +14,9 @@ from lossmith.metrics._task import (
     Task,
     beside,
     check_no_nan,
+    column_axis,
     read_classes,
     read_scores,
-    require_length,
 )
 
 _PREDICTED_LABEL = "Predicted label {value:.9g} is outside 0 to {high}."
@@ -56,8 +56,7 @@ def _multiclass(xp: Backend, task: DecisionTask, classes: int, inputs: Inputs) -
     pred_has_classes, target_has_classes = _class_axes(xp, task.axis, classes, pred, target)
     if pred_has_classes or target_has_classes:
         widest, other = (pred, target) if pred_has_classes else (target, pred)
-        axis = resolve_axis(task.axis, widest)
-        require_length(widest, axis, classes, "num_classes")
+        axis = column_axis(task, widest)
         other = beside(xp, widest, other, axis)
         pred, target = (widest, other) if pred_has_classes else (other, widest)
     else:

@@ -46,8 +46,6 @@ class LossTotals(Totals):
     options: tuple[tuple[str, Any], ...] = ()
     label: str
 
-    name = "loss"
-
     def site(self, inputs: Inputs, kept: Array) -> Site:
         """But for the plain errors, the inputs' own framework: a user's loss may call it."""
         home, like, xp = super().site(inputs, kept)

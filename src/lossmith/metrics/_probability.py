@@ -7,23 +7,26 @@ from typing import Any, Unpack
 from lossmith import losses
 from lossmith._backends import Array, Backend, find_backend
 from lossmith._backends.autograph import unconverted
-from lossmith._inputs import pair, resolve_axis
 from lossmith.metrics._functions import Options, classify
 from lossmith.metrics._loss_totals import loss_totals, without_weightless
 from lossmith.metrics._means import MeanScore
 from lossmith.metrics._site import Inputs
 from lossmith.metrics._tally import Tally
-from lossmith.metrics._task import Task, TaskScore, read_probabilities, require_length
+from lossmith.metrics._task import (
+    Task,
+    TaskScore,
+    column_axis,
+    pair_binary,
+    read_probabilities,
+)
 from lossmith.metrics._totals import Totals, weighted_totals
 
 
 def _log_loss(pred: Array, target: Array, *, task: Task, over_classes: bool, **options: Any) -> Array:
-    xp = find_backend(pred)[0]
-    if task.is_binary and not over_classes:
-        pair(xp, pred, target, " For scores over classes, pass num_classes=.")
-    elif not task.is_binary:
-        name = "num_classes" if over_classes else "num_labels"
-        require_length(pred, resolve_axis(task.axis, pred), task.columns, name)
+    if not task.is_binary:
+        column_axis(task, pred)
+    elif not over_classes:
+        pair_binary(find_backend(pred)[0], pred, target)
     if over_classes:
         loss = losses.softmax_cross_entropy if task.from_logits else losses.cross_entropy
         return loss(pred, target, axis=task.axis, ignore_index=task.ignore_index, **options)

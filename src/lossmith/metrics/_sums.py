@@ -127,13 +127,10 @@ class Sums(Tally):
 
     def _pieces(self, batch: Inputs) -> list[Inputs]:
         shapes = [None if x is None else getattr(x, "shape", ()) for x in batch]
-        rows, size = (
-            len(batch.pred),
-            max(PIECE_SIZE, 16 * math.prod(self.shape)),
-        )  # each passes over the state
-        if any(shape is not None and shape[:1] != (rows,) for shape in shapes) or not self.splits(
-            batch.pred.shape, shapes[1]
-        ):
+        rows = len(batch.pred)
+        size = max(PIECE_SIZE, 16 * math.prod(self.shape))  # each piece also passes over the state
+        share_rows = all(shape is None or shape[:1] == (rows,) for shape in shapes)
+        if not (share_rows and self.splits(batch.pred.shape, shapes[1])):
             return [batch]
         step = max(size * rows // batch.pred.size, 1)
         return [

@@ -126,17 +126,25 @@ def read_scores(xp: Backend, task: Task, inputs: Inputs, over_classes: bool = Fa
     require_target(inputs)
     pred, target = inputs.pred, inputs.target
     if task.num_classes is not None or over_classes:
-        axis = resolve_axis(task.axis, pred)
-        require_length(pred, axis, task.num_classes, "num_classes")
+        axis = column_axis(task, pred)
         return read_classes(xp, task, inputs, pred, beside(xp, pred, target, axis), axis)
-    target = pair(xp, pred, target, " For scores over classes, pass num_classes=.")
-    label_axis = None if task.num_labels is None else resolve_axis(task.axis, pred)
-    if label_axis is not None:
-        require_length(pred, label_axis, task.num_labels, "num_labels")
+    target = pair_binary(xp, pred, target)
+    label_axis = None if task.is_binary else column_axis(task, pred)
     weight, mask = aligned(xp, inputs, pred, None)
     true, mask, valid = read_labels(xp, target, 2, mask, task.ignore_index, _BINARY_TARGET)
     weight, usable = checked_weight(xp, weight, mask)
     return Labelled(pred, true, weight, mask, everywhere(xp, valid, usable), label_axis)
+
+
+def column_axis(task: Task, x: Array) -> int:
+    """The axis of the classes or labels, checked against their number if the task gives it."""
+    axis, name = resolve_axis(task.axis, x), "num_classes" if task.num_labels is None else "num_labels"
+    require_length(x, axis, task.num_classes or task.num_labels, name)
+    return axis
+
+
+def pair_binary(xp: Backend, pred: Array, target: Array) -> Array:
+    return pair(xp, pred, target, " For scores over classes, pass num_classes=.")
 
 
 def beside(xp: Backend, scores: Array, other: Array, axis: int) -> Array:
@@ -177,7 +185,7 @@ def read_probabilities(xp: Backend, task: Task, inputs: Inputs) -> Labelled:
             else xp.exp(xp.log_softmax(pred, task.axis % pred.ndim).log)
         )
         sound = check_no_nan(xp, pred)
-    return read._replace(pred=pred, valid=both(read.valid, everywhere(xp, sound)))
+    return read._replace(pred=pred, valid=everywhere(xp, read.valid, sound))
 
 
 def check_no_nan(xp: Backend, x: Array, mask: Array | None = None, name: str = "predictions") -> Array | None:
