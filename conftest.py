@@ -2,6 +2,7 @@
 
 import gc
 import os
+from pathlib import Path
 
 import pytest
 
@@ -106,6 +107,14 @@ def pytest_collection_modifyitems(config, items):
 @pytest.fixture
 def device(request):
     return request.config.getoption("--device")
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    """The folder of reference data, which is not part of the project. Once it is named, nothing skips."""
+    if "LOSSMITH_TEST_DATA" not in os.environ:
+        pytest.skip("LOSSMITH_TEST_DATA does not name the folder of reference data")
+    return Path(os.environ["LOSSMITH_TEST_DATA"])
 
 
 def _framework(request, device, monkeypatch) -> Framework:

@@ -3,9 +3,10 @@
 from importlib.util import find_spec
 
 
-def require(package: str, extra: str) -> None:
-    """Each extra has the name of the module that needs it."""
+def require(package: str, extra: str, feature: str | None = None) -> None:
+    """`feature` is what needs the package; by default the module that has the name of the extra."""
     if find_spec(package) is None:
         raise ModuleNotFoundError(
-            f"lossmith.{extra} needs {package}. Install the extra: lossmith[{extra}].", name=package
+            f"{feature or 'lossmith.' + extra} needs {package}. Install the extra: lossmith[{extra}].",
+            name=package,
         )
