@@ -1,0 +1,99 @@
+"""Text as people bring it, as plain lists of strings."""
+
+import reprlib
+from collections.abc import Iterable, Mapping, Set
+from typing import Any
+
+from lossmith._backends import backend_of, unwrap
+
+
+def read_corpus(predictions: Any, references: Any) -> tuple[list[str], list[tuple[str, ...]]]:
+    """Each prediction, and its one or more references."""
+    return read_texts(*read_rows(predictions, references))
+
+
+def read_rows(predictions: Any, references: Any) -> tuple[Any, Any]:
+    """Two lists, or arrays of numbers, with one entry a sample. The entries are not checked."""
+    predictions, references = as_rows(predictions, "predictions"), as_rows(references, "references")
+    if len(predictions) != len(references):
+        is_transposed = len(references) and all(
+            _is_collection(row) and hasattr(row, "__len__") and len(row) == len(predictions)
+            for row in references
+        )
+        hint = (
+            " If each list holds one reference for every prediction, as in sacrebleu, pass zip(*references)."
+            if is_transposed
+            else ""
+        )
+        raise ValueError(
+            f"Got {len(predictions)} predictions, but references for {len(references)}. "
+            f"references[i] belongs to predictions[i].{hint}"
+        )
+    return predictions, references
+
+
+def as_rows(values: Any, name: str) -> Any:
+    """A NumPy array if `values` is an array of numbers, and otherwise a list."""
+    if isinstance(values, str | bytes):
+        raise TypeError(f"{name} is one bare string. Pass a list of strings, such as [{name}].")
+    if not _is_collection(values) or isinstance(values, Set):
+        raise TypeError(f"{name} must be a list with one entry a sample, got {type(values).__name__}.")
+    values = on_host(values)
+    if hasattr(values, "dtype") and values.dtype.kind in "iuf" and values.ndim > 1:
+        return values
+    return values.tolist() if hasattr(values, "tolist") else list(values)
+
+
+def on_host(values: Any) -> Any:
+    """A framework's array, or a table or column, as a NumPy array. Anything else stays as it is."""
+    xp = backend_of(values)
+    if xp is None:
+        return values.__array__() if hasattr(values, "__array__") else values
+    if hasattr(values, "ragged_rank"):
+        return values.to_list()
+    if not xp.is_concrete(unwrap(values)):
+        raise TypeError("Text metrics work on the host, so they cannot run in a graph or under a transform.")
+    return xp.to_numpy(unwrap(values))
+
+
+def read_texts(predictions: Any, references: Any) -> tuple[list[str], list[tuple[str, ...]]]:
+    """The entries of `read_rows`, which must be text."""
+    return (
+        [x if type(x) is str else _text(x, f"predictions[{i}]") for i, x in enumerate(predictions)],
+        [(x,) if type(x) is str else _references(x, i) for i, x in enumerate(references)],
+    )
+
+
+def _references(entry: Any, index: int) -> tuple[str, ...]:
+    if type(entry) not in (list, tuple):
+        entry = on_host(entry) if _is_collection(entry) else [entry]
+    texts = tuple([x if type(x) is str else _text(x, f"references[{index}]") for x in entry])
+    if not texts:
+        raise ValueError(f"references[{index}] is empty. Each prediction needs at least one reference.")
+    return texts
+
+
+def _text(entry: Any, name: str) -> str:
+    if getattr(entry, "shape", None) in ((), (1,)) and not isinstance(entry, str | bytes):
+        entry = on_host(entry)
+        entry = entry.item() if hasattr(entry, "item") else entry
+    if isinstance(entry, str):
+        return str.__str__(entry)
+    if isinstance(entry, bytes):
+        try:
+            return entry.decode()
+        except UnicodeDecodeError as error:
+            raise ValueError(f"{name} holds bytes that are not UTF-8: {error}") from None
+    if _is_collection(entry):
+        hint = "If those are words, join them with spaces."
+    else:
+        hint = 'If a text is missing, leave it out, mask its sample or pass "".'
+    raise TypeError(f"{name} holds {reprlib.repr(entry)} in place of a string. {hint}")
+
+
+def _is_collection(value: Any) -> bool:
+    return (
+        isinstance(value, Iterable)
+        and not isinstance(value, str | bytes | Mapping)
+        and getattr(value, "shape", None) != ()
+    )
