@@ -1,5 +1,6 @@
 """Picks the backend for a call. A framework is considered only once the user has imported it."""
 
+import importlib
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 
 from lossmith._backends.generic import Array, Backend, DType, Kernel, Layer, Slope, backend_for_library
 from lossmith._backends.numpy import NUMPY
+from lossmith._extras import require
 
 __all__ = [
     "NUMPY",
@@ -17,6 +19,7 @@ __all__ = [
     "Kernel",
     "Layer",
     "Slope",
+    "backend_named",
     "backend_of",
     "find_backend",
     "gather_processes",
@@ -51,6 +54,17 @@ def backend_of(value: Any) -> Backend | None:
     if hasattr(value, "__array_namespace__"):
         return backend_for_library(value.__array_namespace__())
     return None
+
+
+def backend_named(name: str) -> Backend:
+    """The backend that a user asks for where there is no array to go by. This imports its framework."""
+    if name == "numpy":
+        return NUMPY
+    if name not in ("torch", "jax", "tensorflow"):
+        raise ValueError(f"Pass backend='numpy', 'torch', 'jax' or 'tensorflow'; got {name!r}.")
+    require(name, name, f"backend={name!r}")
+    backend: Backend = getattr(importlib.import_module(f"lossmith._backends.{name}"), name.upper())
+    return backend
 
 
 def find_backend(*values: Any) -> tuple[Backend, Array]:

@@ -18,6 +18,7 @@ class Jax(Backend):
     name = "JAX"
     prefers_numpy = True
     has_replicas = True
+    compiles_each_shape = True
 
     def convert(self, value: Any, like: Array) -> Array:
         if isinstance(value, jax.Array):
@@ -96,6 +97,24 @@ class Jax(Backend):
         cells = partial.at[jnp.arange(index.size) // terms, index]
         leading = jax.lax.reduce_precision(weight, exponent_bits=8, mantissa_bits=7)
         return cells.add(leading).sum(axis=0) + cells.add(weight - leading).sum(axis=0)
+
+    def find_device(self, device: Any) -> Any:
+        if not isinstance(device, str):
+            return device
+        platform, _, index = device.partition(":")
+        try:
+            return jax.local_devices(backend=platform)[int(index or 0)]
+        except (RuntimeError, IndexError, ValueError) as error:
+            raise ValueError(f"JAX has no device {device!r}: {error}") from None
+
+    def place(self, x: Array, device: Any) -> Array:
+        return jax.device_put(x, device)
+
+    def compiled(self, function: Callable[..., Array]) -> Callable[..., Array]:
+        return jax.jit(function)
+
+    def gelu(self, x: Array) -> Array:
+        return x * (0.5 + 0.5 * jax.lax.erf(x / math.sqrt(2)))
 
     def over_shards(self, function: Callable[..., Any], *arrays: Any) -> Any:
         # On explicit mesh axes, each scatter and sort would have to be told how to shard its result.

@@ -1,6 +1,6 @@
 """NumPy, which also serves lists and pandas columns."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -137,6 +137,22 @@ class NumPy(Backend):
         np.not_equal(x[0, 1:], x[0, :-1], out=is_bound[1:-1])
         return np.flatnonzero(is_bound)[None]
 
+    def find_device(self, device: Any) -> Any:
+        if device not in (None, "cpu"):
+            raise ValueError(f"NumPy has no device {device!r}. Choose another backend.")
+        return "cpu"
+
+    def linear(self, x: Array, kernel: Array, bias: Array) -> Array:
+        product = x @ kernel
+        product += bias
+        return product
+
+    def gelu(self, x: Array) -> Array:
+        return _overwrite_in_blocks(super().gelu, x)
+
+    def tanh_gelu(self, x: Array) -> Array:
+        return _overwrite_in_blocks(super().tanh_gelu, x)
+
     def uses_blocks(self, x: Array) -> bool:
         return bool(x.size > BLOCK_SIZE)
 
@@ -153,6 +169,13 @@ class NumPy(Backend):
         with self.quiet():
             blocks = partition(first.shape, first.strides, axis, BLOCK_SIZE)
             return run_blocks(self, kernel, operands, axis, divisor and float(divisor), blocks)
+
+
+def _overwrite_in_blocks(function: Callable[[Array], Array], x: Array) -> Array:
+    """function(x), a few rows at a time, so that its temporaries stay in the cache."""
+    for block in np.array_split(x, 1 + x.size // BLOCK_SIZE):
+        block[...] = function(block)
+    return x
 
 
 NUMPY = NumPy(np)

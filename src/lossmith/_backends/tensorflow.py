@@ -3,7 +3,9 @@
 Operators stay TensorFlow's own, so shared code never mixes dtypes and never multiplies by booleans.
 """
 
+import math
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 import tensorflow as tf
@@ -80,6 +82,41 @@ class TensorFlow(Backend):
     def segment_sum(self, index: Array, weight: Array | None, size: int) -> Array:
         terms = tf.ones_like(index) if weight is None else tf.cast(weight, tf.float64)
         return tf.math.unsorted_segment_sum(terms, index, size)
+
+    def find_device(self, device: Any) -> Any:
+        if device is None:
+            return None
+        # Looked up, since tf.device silently falls back on another.
+        name = str(getattr(device, "name", device)).lower().replace("cuda", "gpu")
+        wanted = tf.DeviceSpec.from_string(name)
+        for present in tf.config.list_logical_devices():
+            spec = tf.DeviceSpec.from_string(present.name)
+            if spec.make_merged_spec(wanted) == spec:
+                return present.name
+        raise ValueError(f"TensorFlow has no device {device!r}.")
+
+    def place(self, x: Array, device: Any) -> Array:
+        with tf.device(device):
+            return tf.identity(x)
+
+    def inference(self, device: Any) -> AbstractContextManager[Any]:
+        context: AbstractContextManager[Any] = tf.device(device)
+        return context
+
+    def compiled(self, function: Callable[..., Array]) -> Callable[..., Array]:
+        """Traced once, for any length of the axes that differ from call to call."""
+        graph: Callable[..., Array] = tf.function(function, autograph=False, reduce_retracing=True)
+        return graph
+
+    def linear(self, x: Array, kernel: Array, bias: Array) -> Array:
+        return tf.nn.bias_add(tf.matmul(x, kernel), bias)  # which a graph fuses
+
+    def gelu(self, x: Array) -> Array:
+        return tf.nn.gelu(x)
+
+    def attention(self, queries: Array, keys: Array, values: Array, mask: Array) -> Array:
+        logits = tf.matmul(queries / math.sqrt(queries.shape[-1]), keys, transpose_b=True)
+        return tf.matmul(tf.nn.softmax(logits + tf.where(mask, 0.0, -math.inf)[:, None, None, :]), values)
 
     def fold(self, step: Callable[[Any, Array], Any], state: tuple[Array, ...], items: Array) -> Any:
         return tensorflow_loops.fold(step, state, items)

@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import array_api_compat.torch as compat
@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.autograd import forward_ad
 from torch.utils.checkpoint import checkpoint
 
+from lossmith._backends import normal
 from lossmith._backends.generic import Array, Backend, DType, Softmax
 from lossmith._backends.host import as_numpy
 
@@ -176,6 +177,38 @@ class Operations(Backend):
     def segment_sum(self, index: Tensor, weight: Tensor | None, size: int) -> Tensor:
         terms = torch.ones_like(index) if weight is None else weight.to(self.widest_float(weight))
         return torch.zeros(size, dtype=terms.dtype, device=terms.device).index_add(0, index, terms)
+
+    def find_device(self, device: Any) -> Any:
+        try:
+            return torch.empty(0, device=device).device
+        except (RuntimeError, AssertionError) as error:  # the latter from a build without CUDA
+            raise ValueError(f"PyTorch has no device {device!r}: {error}") from None
+
+    def place(self, x: Array, device: Any) -> Tensor:
+        return torch.from_numpy(x).to(device)
+
+    @contextlib.contextmanager
+    def inference(self, device: Any) -> Iterator[None]:
+        with torch.inference_mode(), torch.autocast(device.type, enabled=False):
+            yield
+
+    def linear(self, x: Tensor, kernel: Tensor, bias: Tensor) -> Tensor:
+        return torch.addmm(bias, x, kernel)
+
+    def layer_norm(self, x: Tensor, gain: Tensor, bias: Tensor, epsilon: float) -> Tensor:
+        return torch.nn.functional.layer_norm(x, gain.shape, gain, bias, epsilon)
+
+    def gelu(self, x: Tensor) -> Array:
+        return torch.ops.aten.gelu_(x)
+
+    def tanh_gelu(self, x: Tensor) -> Array:
+        if not x.is_cpu:
+            return torch.ops.aten.gelu_(x, approximate="tanh")
+        # The CPU's tanh is slow, and (1 + tanh(u)) / 2 is sigmoid(2u).
+        return x.mul_(x.square().mul_(2 * normal.CUBIC).add_(2 * normal.LINEAR).mul_(x).sigmoid_())
+
+    def attention(self, queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor) -> Tensor:
+        return torch.nn.functional.scaled_dot_product_attention(queries, keys, values, mask[:, None, None, :])
 
 
 class BlockOperations(Operations):
