@@ -17,7 +17,7 @@ def read_rows(predictions: Any, references: Any) -> tuple[Any, Any]:
     predictions, references = as_rows(predictions, "predictions"), as_rows(references, "references")
     if len(predictions) != len(references):
         is_transposed = len(references) and all(
-            _is_collection(row) and hasattr(row, "__len__") and len(row) == len(predictions)
+            is_collection(row) and hasattr(row, "__len__") and len(row) == len(predictions)
             for row in references
         )
         hint = (
@@ -36,7 +36,7 @@ def as_rows(values: Any, name: str) -> Any:
     """A NumPy array if `values` is an array of numbers, and otherwise a list."""
     if isinstance(values, str | bytes):
         raise TypeError(f"{name} is one bare string. Pass a list of strings, such as [{name}].")
-    if not _is_collection(values) or isinstance(values, Set):
+    if not is_collection(values) or isinstance(values, Set):
         raise TypeError(f"{name} must be a list with one entry a sample, got {type(values).__name__}.")
     values = on_host(values)
     if hasattr(values, "dtype") and values.dtype.kind in "iuf" and values.ndim > 1:
@@ -49,11 +49,11 @@ def on_host(values: Any) -> Any:
     xp = backend_of(values)
     if xp is None:
         return values.__array__() if hasattr(values, "__array__") else values
-    if hasattr(values, "ragged_rank"):
-        return values.to_list()
     if not xp.is_concrete(unwrap(values)):
         raise TypeError("Text metrics work on the host, so they cannot run in a graph or under a transform.")
-    return xp.to_numpy(unwrap(values))
+    if hasattr(values, "ragged_rank"):  # this and the next are TensorFlow's
+        return values.to_list()
+    return values.numpy() if getattr(values.dtype, "name", "") == "string" else xp.to_numpy(unwrap(values))
 
 
 def read_texts(predictions: Any, references: Any) -> tuple[list[str], list[tuple[str, ...]]]:
@@ -66,7 +66,7 @@ def read_texts(predictions: Any, references: Any) -> tuple[list[str], list[tuple
 
 def _references(entry: Any, index: int) -> tuple[str, ...]:
     if type(entry) not in (list, tuple):
-        entry = on_host(entry) if _is_collection(entry) else [entry]
+        entry = on_host(entry) if is_collection(entry) else [entry]
     texts = tuple([x if type(x) is str else _text(x, f"references[{index}]") for x in entry])
     if not texts:
         raise ValueError(f"references[{index}] is empty. Each prediction needs at least one reference.")
@@ -84,14 +84,14 @@ def _text(entry: Any, name: str) -> str:
             return entry.decode()
         except UnicodeDecodeError as error:
             raise ValueError(f"{name} holds bytes that are not UTF-8: {error}") from None
-    if _is_collection(entry):
+    if is_collection(entry):
         hint = "If those are words, join them with spaces."
     else:
         hint = 'If a text is missing, leave it out, mask its sample or pass "".'
     raise TypeError(f"{name} holds {reprlib.repr(entry)} in place of a string. {hint}")
 
 
-def _is_collection(value: Any) -> bool:
+def is_collection(value: Any) -> bool:
     return (
         isinstance(value, Iterable)
         and not isinstance(value, str | bytes | Mapping)
