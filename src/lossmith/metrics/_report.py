@@ -1,6 +1,5 @@
 """The counts laid out for reading: the confusion matrix, and a table of scores by class."""
 
-import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Unpack, cast
@@ -15,6 +14,7 @@ from lossmith.metrics._counting import DecisionScore
 from lossmith.metrics._functions import DecisionOptions, classify, once
 from lossmith.metrics._names import number_classes
 from lossmith.metrics._ratios import F1, Precision, Recall
+from lossmith.metrics._table import printable, table
 from lossmith.metrics._tally import Part, Tally
 from lossmith.metrics._task import Average
 
@@ -60,7 +60,7 @@ class Report:
         def lines(rows: Mapping[Any, Row]) -> list[list[str]]:
             return [
                 [
-                    _printable(name),
+                    printable(name),
                     *(f"{x:.4f}" for x in row[:3]),
                     f"{row.support:.15g}" if row.support.is_integer() else f"{row.support:.2f}",
                 ]
@@ -68,32 +68,14 @@ class Report:
             ]
 
         averages = lines({f"{name} average": row for name, row in self.averages.items()})
-        table = [
+        cells = [
             ["", *Row._fields],
             *lines(self.classes),
             [],
             *averages,
             ["accuracy", "", "", f"{self.accuracy:.4f}"],
         ]
-        names = max(_width(line[0]) for line in table if line)
-        numbers = max(len(cell) for line in table for cell in line[1:]) + 2
-        return "\n".join(
-            line[0] + " " * (names - _width(line[0])) + "".join(cell.rjust(numbers) for cell in line[1:])
-            if line
-            else ""
-            for line in table
-        )
-
-
-def _printable(name: Any) -> str:
-    """A name that cannot break a line or steer the terminal."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(name))
-
-
-def _width(text: str) -> int:
-    return sum(
-        2 if unicodedata.east_asian_width(c) in "WF" else unicodedata.category(c) != "Mn" for c in text
-    )
+        return table(cells)
 
 
 @dataclass(frozen=True, kw_only=True)

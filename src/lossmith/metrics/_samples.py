@@ -2,7 +2,7 @@
 
 import abc
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
@@ -102,9 +102,9 @@ class Samples(Tally):
         return self._part(site, chunks, like)
 
     def _part(self, site: Site, chunks: tuple[Chunk, ...], like: Array) -> Part:
-        run = chunks[-_CHUNKS_PER_JOIN:]
-        if len(run) == _CHUNKS_PER_JOIN and all(math.prod(one["pred"].shape) < _SMALL_CHUNK for one in run):
-            chunks = (*chunks[:-_CHUNKS_PER_JOIN], self._joined(site, run, like))
+        chunks = compacted(
+            chunks, lambda one: math.prod(one["pred"].shape), lambda run: self._joined(site, run, like)
+        )
         return {"like": site.send(like), "chunks": chunks}
 
     def _joined(self, site: Site, chunks: Sequence[Chunk], like: Array) -> Chunk:
@@ -120,6 +120,16 @@ class Samples(Tally):
             weights = [c["weight"] if "weight" in c else xp.ones_like(c["pred"][:, :1]) for c in chunks]
             joined["weight"] = _concat(xp, weights)
         return joined
+
+
+def compacted(
+    chunks: tuple[Chunk, ...], size: Callable[[Chunk], int], join: Callable[[Sequence[Chunk]], Chunk]
+) -> tuple[Chunk, ...]:
+    """The chunks in their order, with the last ones joined once there is a run of small ones."""
+    run = chunks[-_CHUNKS_PER_JOIN:]
+    if len(run) == _CHUNKS_PER_JOIN and all(size(one) < _SMALL_CHUNK for one in run):
+        return (*chunks[:-_CHUNKS_PER_JOIN], join(run))
+    return chunks
 
 
 def _site(inputs: tuple[Array, ...], kept: tuple[Array, ...]) -> Site:

@@ -18,6 +18,8 @@ class Tally(abc.ABC):
     name: ClassVar[str]
     #: Whether its arrays keep their shapes, as a graph needs.
     fixed_size: ClassVar[bool]
+    #: Whether a prediction is a whole dict, rather than one of a model's outputs.
+    takes_dicts: ClassVar[bool] = False
     # torch.compile can follow neither dataclasses.fields nor cached_property.
     __dataclass_fields__: ClassVar[dict[str, dataclasses.Field[Any]]]
     _key: str | None = None
