@@ -104,7 +104,7 @@ class TensorFlow(Backend):
         return context
 
     def compiled(self, function: Callable[..., Array]) -> Callable[..., Array]:
-        """Traced once, for any length of the axes that differ from call to call."""
+        """A few traces serve all calls, since an axis whose length has varied becomes unknown."""
         graph: Callable[..., Array] = tf.function(function, autograph=False, reduce_retracing=True)
         return graph
 
