@@ -41,8 +41,7 @@ class ChrfSums(_Options, TextSums):
     def statistics(self, piece: Piece) -> Array:
         if piece.holds_ids:
             raise TypeError("chrF compares characters, so it takes strings. Decode the token ids.")
-        texts = [text.removeprefix("\ufeff").rstrip("\r\n") for text in piece.texts]
-        texts = lowered(texts) if self.lowercase else texts
+        texts = lowered(piece.texts) if self.lowercase else piece.texts
         counts = _counts(characters(texts, self.whitespace), self.char_order)
         if self.word_order:
             counts = np.concatenate([counts, _counts(chrf_words(texts), self.word_order)], axis=1)

@@ -56,8 +56,10 @@ class RougeSums(_Options, TextSums):
     def _counts(self, piece: Piece) -> dict[str, tuple[Array, Array, Array]]:
         """By variant, the hits of each pair, and the most that its prediction and its reference allow."""
         counts, pairs = {}, None
-        if "rougeLsum" in self.variants and not piece.holds_ids and any("\n" in text for text in piece.texts):
-            lines = [text.split("\n") for text in piece.texts]
+        is_custom = callable(self.tokenize)  # it may treat line ends and empty texts in any way
+        by_line = "rougeLsum" in self.variants and not piece.holds_ids
+        if by_line and (is_custom or any("\n" in text for text in piece.texts)):
+            lines = [list(filter(None, text.split("\n"))) for text in piece.texts]
             keys, line_bounds = self._tokens(list(itertools.chain.from_iterable(lines)))
             pairs = Pairs(Tokens(keys, line_bounds[bounds_of(lengths_of(lines))]))
             counts["rougeLsum"] = (
@@ -65,7 +67,7 @@ class RougeSums(_Options, TextSums):
                 pairs.prediction_lengths,
                 pairs.reference_lengths,
             )
-        if pairs is None or callable(self.tokenize):  # a user's tokeniser may treat line ends in any way
+        if pairs is None or is_custom:
             pairs = Pairs(piece.tokens(self._tokens))
         lengths = pairs.prediction_lengths, pairs.reference_lengths
         if orders := [int(variant[5:]) for variant in self.variants if variant[5] != "L"]:
