@@ -1,20 +1,21 @@
 """BLEURT over a corpus: the mean of its pairs' scores."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any, Unpack
 
 import numpy as np
 
-from lossmith._backends import NUMPY, Array
-from lossmith.metrics._arrays import aligned, require_target
+from lossmith._backends import Array
 from lossmith.metrics._functions import Weights, once
 from lossmith.metrics._means import MeanScore
-from lossmith.metrics._site import HOST, Inputs
+from lossmith.metrics._site import Inputs
 from lossmith.metrics._tally import Part, Tally
 from lossmith.metrics._totals import Values
+from lossmith.text._batch import Batch
 from lossmith.text._bleurt.model import Bleurt
-from lossmith.text._corpus import read_rows
+from lossmith.text._runs import bounds_of
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,6 +23,7 @@ class Ratings(Values):
     """The totals of a model's scores."""
 
     name = "bleurt"
+    fixed_size = False  # its shapes stay, but no graph can update it
 
     digest: str
     model: Bleurt = field(compare=False)
@@ -30,14 +32,23 @@ class Ratings(Values):
         return self.name, {"model": self.digest}
 
     def update(self, part: Part, inputs: Inputs) -> Part:
-        require_target(inputs)
-        predictions, references = read_rows(inputs.pred, inputs.target)
-        scores = np.zeros(len(predictions), np.float32)
-        batch = HOST.fetch_batch(Inputs(scores, None, inputs.weight, inputs.mask))
-        _, mask = aligned(NUMPY, batch, scores, None)
-        kept = np.flatnonzero(np.broadcast_to(True if mask is None else mask, scores.shape))
-        scores[kept] = self.model.score([predictions[i] for i in kept], [references[i] for i in kept])
-        return super().update(part, inputs._replace(pred=scores, target=None))
+        scores, weight = self._rate(inputs)
+        return super().update(part, Inputs(scores, None, weight, None))
+
+    def resampler(self, inputs: Inputs) -> Callable[[Array], Part]:
+        """For `metrics.bootstrap`: from the indices of some samples to their part, without scoring again."""
+        scores, weight = self._rate(inputs)
+        return lambda rows: Values().of_batch(Inputs(scores[rows], None, weight[rows], None))
+
+    def _rate(self, inputs: Inputs) -> tuple[Array, Array]:
+        """The score and the weight of each sample, both 0 under the mask."""
+        batch = Batch(inputs, pad_id=None)
+        if batch.holds_ids:
+            raise TypeError("BLEURT has a tokeniser of its own, so it takes strings. Decode the token ids.")
+        groups = [batch.references[start:stop] for start, stop in pairwise(bounds_of(batch.counts))]
+        scores, weight = np.zeros((2, batch.size))
+        scores[batch.kept], weight[batch.kept] = self.model.score(batch.predictions, groups), batch.weight
+        return scores, weight
 
 
 @dataclass(frozen=True)
