@@ -21,8 +21,8 @@ def need(package: str) -> None:
     require(package, "bleurt", "text.Bleurt")
 
 
-def find_folder(checkpoint: str | os.PathLike[str]) -> Path:
-    """A local folder, or the downloaded copy of a model on the Hugging Face Hub."""
+def locate(checkpoint: str | os.PathLike[str]) -> Path | str:
+    """The absolute path of a folder, or else a name on the Hugging Face Hub."""
     path = Path(checkpoint).expanduser()
     if path.is_dir():
         return path.absolute()
@@ -37,6 +37,15 @@ def find_folder(checkpoint: str | os.PathLike[str]) -> Path:
         raise FileNotFoundError(
             f"{missing}. As {path.parent} is a folder here, this is not taken as a Hub name."
         )
+    return checkpoint
+
+
+def find_folder(source: Path | str, revision: str | None) -> Path:
+    """The folder of what `locate` found. A model on the Hub is downloaded."""
+    if isinstance(source, Path):
+        if revision is not None:
+            raise ValueError(f"revision is for a Hub name, but {source} is a folder.")
+        return source
     need("huggingface_hub")
     import huggingface_hub
     from huggingface_hub.utils.tqdm import tqdm
@@ -45,11 +54,14 @@ def find_folder(checkpoint: str | os.PathLike[str]) -> Path:
         __init__ = functools.partialmethod(tqdm.__init__, delay=QUIET_SECONDS)
 
     try:
-        return Path(
-            huggingface_hub.snapshot_download(checkpoint, allow_patterns=_HUB_FILES, tqdm_class=LateBar)
+        folder = huggingface_hub.snapshot_download(
+            source, revision=revision, allow_patterns=_HUB_FILES, tqdm_class=LateBar
         )
     except (OSError, ValueError) as error:
-        raise FileNotFoundError(f"{missing}, and the Hub did not supply {checkpoint!r}: {error}") from error
+        raise FileNotFoundError(
+            f"There is no folder {Path(source).absolute()}, and the Hub did not supply {source!r}: {error}"
+        ) from error
+    return Path(folder)
 
 
 def file_in(folder: Path, name: str) -> Path:
@@ -80,6 +92,8 @@ class Settings:
         value = self._values.get(name)
         if value is None and default is not _REQUIRED:
             return default
+        if kind is int and type(value) is float and value.is_integer():  # JSON has one kind of number
+            value = int(value)
         if (type(value) is int and value < 1) or type(value) is not kind:
             wanted = "positive int" if kind is int else kind.__name__
             raise ValueError(f"{self.path} must give {name} as a {wanted}, but has {value!r}.")

@@ -55,10 +55,8 @@ def _variables(folder: Path) -> Store:
 
 
 def _open_port(folder: Path) -> Checkpoint:
-    config, settings = (
-        Settings(folder, "config.json"),
-        Settings(folder, "tokenizer_config.json", optional=True),
-    )
+    config = Settings(folder, "config.json")
+    settings = Settings(folder, "tokenizer_config.json", optional=True)
     family = config.choice("model_type", "bert", "bleurt", "rembert")
     activation = config.choice("hidden_act", "gelu", "gelu_new", "gelu_pytorch_tanh", "gelu_fast")
     if (labels := len(config.get("id2label", dict, {}))) > 1:
@@ -76,16 +74,23 @@ def _port_tokenizer(folder: Path, settings: Settings) -> Tokenizer:
     if (folder / "vocab.txt").exists():
         vocabulary, lower_case = read_vocabulary(folder / "vocab.txt"), True
     else:
-        saved = Settings(folder, "tokenizer.json", optional=True)
-        model = saved.get("model", dict, {})
-        if model.get("type") != "WordPiece":
-            raise FileNotFoundError(f"The checkpoint {folder} has neither a vocab.txt nor an spm.model.")
-        vocabulary, lower_case = model["vocab"], saved.get("normalizer", dict, {}).get("lowercase", False)
+        vocabulary, lower_case = _saved_wordpiece(folder)
     lower_case = settings.get("do_lower_case", bool, lower_case)
     settings.choice("strip_accents", lower_case)
     settings.choice("tokenize_chinese_chars", True)
     settings.choice("do_basic_tokenize", True)
     return WordPiece(vocabulary, lower_case)
+
+
+def _saved_wordpiece(folder: Path) -> tuple[dict[str, int], bool]:
+    """The vocabulary in tokenizer.json, and whether it is of lower case."""
+    saved = Settings(folder, "tokenizer.json", optional=True)
+    model, normalizer = saved.get("model", dict, {}), saved.get("normalizer", dict, {})
+    if (model.get("type"), normalizer.get("type")) != ("WordPiece", "BertNormalizer"):
+        raise FileNotFoundError(
+            f"The checkpoint {folder} has no vocab.txt, no spm.model, and no tokenizer.json of BERT's kind."
+        )
+    return model["vocab"], normalizer["lowercase"]
 
 
 def _tensors(folder: Path, family: str) -> Store:

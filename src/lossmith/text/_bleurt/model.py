@@ -17,7 +17,7 @@ from lossmith.text._bleurt.tokens import Pair
 from lossmith.text._bleurt.weights import load_weights
 from lossmith.text._corpus import read_corpus
 
-_CPU_BATCH_TOKENS = 2048
+_CPU_BATCH_TOKENS = 1024
 _ACCELERATOR_BATCH_TOKENS = 16384
 
 
@@ -26,9 +26,10 @@ class Bleurt:
 
     Args:
         checkpoint: a folder in Google's format or with a safetensors port, or a Hugging Face name.
+        revision: for a Hugging Face name, a branch, tag or commit.
         backend: the framework that runs the network, in float32.
         device: such as "cpu" or "cuda:1", or the framework's own object. By default the framework's choice.
-        batch_tokens: the most tokens in a batch, padding included. By default 2,048 on a CPU, else 16,384.
+        batch_tokens: the most tokens in a batch, padding included. By default 1,024 on a CPU, else 16,384.
         progress: whether to show a bar once a call has taken two seconds.
 
     Attributes:
@@ -39,6 +40,7 @@ class Bleurt:
         self,
         checkpoint: str | os.PathLike[str],
         *,
+        revision: str | None = None,
         backend: Literal["numpy", "torch", "jax", "tensorflow"] = "numpy",
         device: Any = None,
         batch_tokens: int | None = None,
@@ -47,8 +49,9 @@ class Bleurt:
         if batch_tokens is not None and operator.index(batch_tokens) < 1:
             raise ValueError(f"batch_tokens must be at least 1, got {batch_tokens}.")
         files.need("tqdm")
-        self._checkpoint = checkpoint
+        self._source = files.locate(checkpoint)
         self._options = {
+            "revision": revision,
             "backend": backend,
             "device": device,
             "batch_tokens": batch_tokens,
@@ -57,7 +60,7 @@ class Bleurt:
         self._xp = xp = backend_named(backend)
         self._device = xp.find_device(device)
         self._place = functools.partial(xp.place, device=self._device)
-        opened = open_checkpoint(files.find_folder(checkpoint))
+        opened = open_checkpoint(files.find_folder(self._source, revision))
         self._tokenizer, self._max_length = opened.tokenizer, opened.max_length
         self._weights, self.digest = load_weights(opened, self._place)
         self._encoder = Encoder(xp, opened.architecture)
@@ -91,11 +94,11 @@ class Bleurt:
         return scores
 
     def __repr__(self) -> str:
-        return f"Bleurt({os.fspath(self._checkpoint)!r}, backend={self._options['backend']!r})"
+        return f"Bleurt({str(self._source)!r}, backend={self._options['backend']!r})"
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self  # it never changes, and may hold gigabytes
 
     def __reduce__(self) -> tuple[Callable[..., Self], tuple[Any, ...]]:
         """Another process loads the checkpoint for itself."""
-        return functools.partial(type(self), **self._options), (self._checkpoint,)
+        return functools.partial(type(self), **self._options), (self._source,)

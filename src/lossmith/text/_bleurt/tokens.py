@@ -121,8 +121,11 @@ class WordPiece(Tokenizer):
 
 def read_vocabulary(path: Path) -> dict[str, int]:
     """One token a line. Some tokens hold characters at which str.splitlines would split."""
-    with path.open(encoding="utf-8-sig", newline="\n") as lines:
-        return {line.strip(): index for index, line in enumerate(lines)}
+    try:
+        lines = path.read_bytes().decode("utf-8-sig").split("\n")
+    except UnicodeDecodeError as error:
+        raise ValueError(f"{path} is not UTF-8: {error}") from None
+    return {token: index for index, line in enumerate(lines) if (token := line.strip())}
 
 
 class _Table(dict[int, str]):
