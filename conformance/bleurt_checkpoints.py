@@ -6,18 +6,24 @@ import shutil
 import zlib
 
 import numpy as np
+import pytest
+
+from lossmith.text._bleurt.tokens import Pair
 
 #: Real trained weights of the same architecture, with one output.
 TRAINED = "cross-encoder/ms-marco-MiniLM-L6-v2"
 
-BACKENDS = ("numpy", "torch", "jax", "tensorflow")
+BACKENDS = ["numpy", "torch", "jax", pytest.param("tensorflow", marks=pytest.mark.tensorflow)]
 
 
 def seeded(name, shape):
-    uniform = 2 * np.random.RandomState(zlib.crc32(name.encode())).random_sample(shape) - 1
+    random = np.random.RandomState(zlib.crc32(name.encode()))
     kind = name.rpartition("/")[2]
     scale = np.sqrt(3 / shape[0]) if kind == "kernel" else 0.1 if kind in ("gamma", "beta", "bias") else 1
-    return (uniform * scale + (kind == "gamma")).astype(np.float32)
+    weight = np.empty(shape, np.float32)
+    for block in np.array_split(weight, 1 + weight.size // 2**16):  # large temporaries are slow to get
+        block[...] = (2 * random.random_sample(block.shape) - 1) * scale + (kind == "gamma")
+    return weight
 
 
 def seeded_weights(shared_data, model, layers):
@@ -29,7 +35,7 @@ def seeded_weights(shared_data, model, layers):
 
 
 def tiny_cases(shared_data):
-    with (shared_data / "bleurt/tiny_seeded_cases.jsonl").open() as lines:
+    with (shared_data / "bleurt/tiny_seeded_cases.jsonl").open(encoding="utf-8") as lines:
         return [json.loads(line) for line in lines]
 
 
@@ -84,6 +90,11 @@ def write_tiny_port(shared_data, folder):
     return folder
 
 
+def columns(cases):
+    """The predictions and the references."""
+    return [case["candidate"] for case in cases], [case["reference"] for case in cases]
+
+
 def train_sentencepiece(path, sentences, size, symbols=("[CLS]", "[SEP]")):
     import sentencepiece
 
@@ -98,3 +109,14 @@ def train_sentencepiece(path, sentences, size, symbols=("[CLS]", "[SEP]")):
             minloglevel=2,
         )
     return sentencepiece.SentencePieceProcessor(model_file=str(path))
+
+
+def score_ids(model, cases):
+    """The scores of cases that come as token ids."""
+    return model._run([Pair(np.array(case["input_ids"]), case["segment0_length"]) for case in cases])
+
+
+def token_ids(model, predictions, references):
+    """For each pair, its ids and the length of its first segment."""
+    pairs = model._tokenizer.encode_pairs(list(zip(references, predictions, strict=True)), model._max_length)
+    return [(pair.ids.tolist(), pair.first_segment) for pair in pairs]
