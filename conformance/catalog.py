@@ -28,6 +28,8 @@ def draw(kind, shape, rng):
         return 2 * draw("binary", shape, rng) - 1
     if kind in ("positive", "log-rate"):
         return rng.uniform(0.1, 3, shape) - (kind == "log-rate")
+    if kind == "box":  # as cxcywh, in the first four
+        return rng.uniform(0.5, 3, shape)
     if kind == "count":
         return rng.poisson(2, shape).astype(float)
     if kind == "group":
@@ -278,6 +280,18 @@ LOSSES = [
         "class_weight",
     ),
     _sample(losses.generalized_dice, "", "distribution", "one-hot", peers.generalized_dice),
+    *(
+        _vector(
+            getattr(losses, name),
+            "",
+            "box",
+            "box",
+            partial(peers.box_loss, name),
+            (("box_format", "cxcywh"),),
+            adapt=lambda f, x, y, **options: f(x[..., :4], y[..., :4], **options),
+        )
+        for name in ("iou", "giou", "diou", "ciou")
+    ),
     Loss(losses.ctc, "", "real", "spelling", peers.ctc, unit="sequence"),
     _linear("", "real", "label", weighted_by="class_weight"),
     _linear("soft-weighted-smoothed", "real", "distribution", fixed=_SMOOTH, weighted_by="class_weight"),

@@ -261,3 +261,22 @@ def circle(embeddings, labels, reduction, gamma, margin, present=None):
     pull = (alike * (-gamma * (1 + margin - s).relu() * (s - (1 - margin))).exp()).sum(-1)
     push = (unlike * (gamma * (s + margin).relu() * (s - margin)).exp()).sum(-1)
     return _over((pull * push).log1p(), alike.any(-1) & unlike.any(-1), reduction)
+
+
+def box_loss(name, pred, target, reduction, box_format):
+    """After Rezatofighi et al. (2019) and Zheng et al. (2020), on centres and sizes."""
+    assert box_format == "cxcywh"
+    centres, sizes = torch.stack([pred, target]).split(2, -1)
+    lows, highs = centres - sizes / 2, centres + sizes / 2
+    shared, hull = (highs.amin(0) - lows.amax(0)).relu().prod(-1), highs.amax(0) - lows.amin(0)
+    union = sizes.prod(-1).sum(0) - shared
+    loss = shortfall = 1 - shared / union
+    if name == "giou":
+        loss = loss + 1 - union / hull.prod(-1)
+    if name in ("diou", "ciou"):
+        loss = loss + (centres[0] - centres[1]).square().sum(-1) / hull.square().sum(-1)
+    if name == "ciou":
+        angles = (sizes[..., 0] / sizes[..., 1]).atan()
+        v = (2 / math.pi * (angles[0] - angles[1])) ** 2
+        loss = loss + v * (v / (shortfall + v)).detach()
+    return _reduced(loss, reduction)

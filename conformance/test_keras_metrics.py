@@ -18,7 +18,7 @@ from conformance.metric_catalog import (
     seeded,
     weights_and_mask,
 )
-from lossmith import metrics
+from lossmith import detection, metrics
 
 ours = lossmith.keras.metrics
 _NO_SINGLE_ARRAY = {"RocCurve", "PrecisionRecallCurve", "CalibrationCurve", "BestThreshold"}
@@ -162,3 +162,15 @@ def test_the_callback_picks_one_of_several_outputs():
     callback.set_model(keras.Model(x, {"up": x * 2, "down": -x}))
     callback.on_epoch_end(0, logs := {})
     assert_close(logs["val_auc"], sk.roc_auc_score(target, -pred))
+
+
+def test_the_callback_scores_a_detector():
+    boxes = np.array([[[0, 0, 10, 10], [20, 20, 30, 30]], [[0, 0, 10, 7], [0, 0, 0, 0]]], np.float32)
+    x = {"boxes": boxes, "scores": np.array([[0.9, 0.8], [0.7, 0]]), "labels": np.array([[0, 0], [0, -1]])}
+    y = {"boxes": boxes[[0, 0]], "labels": np.array([[0, -1], [0, -1]])}
+    inputs = {key: keras.Input(value.shape[1:], name=key) for key, value in x.items()}
+    metric = detection.MeanAveragePrecision(ignore_index=-1)
+    callback = ours.ValidationMetrics({"box": metric}, (x, y), batch_size=1)
+    callback.set_model(keras.Model(inputs, {key: value * 1 for key, value in inputs.items()}))
+    callback.on_epoch_end(0, logs := {})
+    assert_close([logs["val_box_AP50"], logs["val_box_AP75"]], [(51 + 50 * 2 / 3) / 101, 51 / 101])

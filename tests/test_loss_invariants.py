@@ -20,6 +20,7 @@ EXTREMES = {
     "distribution": _PROBABILITIES,
     "log-probability": [0.0, -1e30, -1e-30, -200, -87.5],
     "positive": [0.0, 1e-44, 1e-30, 1e30, 1],
+    "box": [0.0, 1e-44, 1e-30, 1e15, 1],
     "log-rate": [0.0, -1e30, 80, -200, 1e-30],
 }
 every_loss = pytest.mark.parametrize("loss", LOSSES, ids=str)

@@ -85,3 +85,15 @@ def test_bad_calls(ax):
     with pytest.raises(ValueError, match="2 classes, but 3 names"):
         plot.confusion_matrix([0, 1], [0, 1], names="abc", ax=ax)
     assert not ax.has_data()
+
+
+def test_detection_curves(ax):
+    boxes = [[0, 0, 9, 9], [20, 20, 29, 29], [40, 40, 49, 49]]
+    preds = [{"boxes": boxes, "scores": [3, 2, 1], "labels": [7] * 3}]
+    targets = [{"boxes": boxes[::2], "labels": [7] * 2}]
+    assert plot.detection_curves(preds, targets, protocol="voc", names={7: "_$x^$"}, ax=ax) is ax
+    assert_close(ax.lines[0].get_xydata(), [[0, 1], [0.5, 1], [1, 2 / 3]])
+    assert legend(ax)[0].endswith("_$x^$ (AP 0.833)")
+    ax.figure.draw_without_rendering()  # which would fail on that name as a formula
+    with pytest.raises(ValueError, match="not among the iou_thresholds"):
+        plot.detection_curves(preds, targets, iou=0.1, ax=ax)

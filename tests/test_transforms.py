@@ -146,6 +146,8 @@ def test_torch_derivatives_against_finite_differences(device, monkeypatch, subje
     xp.prepare(monkeypatch)
     arrays = subject.arrays(xp, 3, dtype="float64")
     function, pred = of_first(subject.function, arrays), arrays[0].requires_grad_()
+    if str(subject) == "ciou":  # by its definition, the gradient takes alpha for a constant
+        monkeypatch.setattr("lossmith._backends.torch_namespace.Operations.stop_gradient", lambda _, x: x)
     assert torch.autograd.gradcheck(function, pred, check_forward_ad=True, check_batched_grad=True)
     assert torch.autograd.gradgradcheck(function, pred, check_fwd_over_rev=True)
 

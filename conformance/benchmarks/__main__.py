@@ -8,7 +8,14 @@ from functools import partial
 
 import torch
 
-from conformance.benchmarks import measure, metric_races, other_races, torch_races
+from conformance.benchmarks import (
+    bleurt_races,
+    detection_races,
+    measure,
+    metric_races,
+    other_races,
+    torch_races,
+)
 
 _HUGE_PAGES = {"THP_MEM_ALLOC_ENABLE": "1"}
 
@@ -40,6 +47,15 @@ GROUPS = {
     "metric-streams": (metric_races.streams, {}),
     "metric-layouts": (metric_races.layouts, {}),
     "metric-catalog": (metric_races.catalog, {}),
+    "map": (detection_races.mean_average_precision, {}),
+    "map-scaling": (detection_races.scaling, {}),
+    "map-layouts": (detection_races.layouts, {}),
+    "box-iou": (detection_races.overlaps, {}),
+    "bleurt": (bleurt_races.on_torch, {}),
+    "bleurt-texts": (bleurt_races.other_texts, {}),
+    "bleurt-tiny": (bleurt_races.tiny, {}),
+    "bleurt-large": (bleurt_races.large, {}),
+    "bleurt-backends": (bleurt_races.other_backends, {}),
 }
 
 COLUMNS = ["Work", "Through", "Peer", "Our time", "Peer's time", "Speed", "Peak MiB, ours / peer's"]

@@ -8,6 +8,7 @@ import numpy as np
 
 from lossmith._backends import Array, Backend
 from lossmith._inputs import lengths_agree
+from lossmith._values import smallest_normal
 
 BoxFormat: TypeAlias = Literal["xyxy", "xywh", "cxcywh"]
 
@@ -130,5 +131,5 @@ def _remoteness(xp: Backend, a: Corners, b: Corners) -> Array:
 def _slant(xp: Backend, box: Corners) -> Array:
     """atan(width / height). A point counts as a square, with gradient 0."""
     width, height = box.width, box.height
-    is_point = xp.square(width) + xp.square(height) < float(xp.finfo(width.dtype).tiny)
+    is_point = xp.square(width) + xp.square(height) < smallest_normal(xp, width)
     return xp.atan2(xp.where(is_point, 1.0, width), xp.where(is_point, 1.0, height))

@@ -79,3 +79,7 @@ def _all_kept_and_valid(xp: Backend, labels: Array, classes: int, ignore_index: 
         return xp.are_indices(labels, classes)
     least, greatest = xp.bounds(labels)
     return least >= 0 and greatest < classes and not least <= ignore_index <= greatest
+
+
+def smallest_normal(xp: Backend, x: Array) -> float:
+    return 2.0**-1022 if x.dtype == xp.float64 else 2.0**-126

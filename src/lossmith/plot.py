@@ -1,9 +1,9 @@
-"""Pictures of a classifier. Each draws on `ax`, or on a new figure, and returns the axes.
+"""Pictures of a classifier or a detector. Each draws on `ax`, or on a new figure, and returns the axes.
 
 Pass predictions, a target and the options of the metric of the same name; or that metric's result alone.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -15,15 +15,16 @@ require("matplotlib", "plot")
 import matplotlib.pyplot as plt
 from matplotlib.axes import Axes
 
-from lossmith import metrics
+from lossmith import detection, metrics
 from lossmith._backends import NUMPY, Array
+from lossmith.detection._summary import class_name
 from lossmith.metrics._arrays import ratio
 from lossmith.metrics._functions import once
 from lossmith.metrics._names import number_classes
 from lossmith.metrics._site import HOST
 from lossmith.metrics._task import TaskScore
 
-__all__ = ["calibration_curve", "confusion_matrix", "precision_recall_curve", "roc_curve"]
+__all__ = ["calibration_curve", "confusion_matrix", "detection_curves", "precision_recall_curve", "roc_curve"]
 
 # More text than this would cover the picture. The characters are those across one row of a matrix.
 _MOST_IN_LEGEND, _MOST_WITH_NAMES, _MOST_CHARACTERS = 12, 30, 75
@@ -69,6 +70,57 @@ def precision_recall_curve(
     if len(curves) == 1:
         ax.axhline(precision[0], **_GUIDE)  # chance: the share of positives
     return _with_legend(ax, "best")
+
+
+def detection_curves(
+    preds: Any,
+    targets: Any = None,
+    *,
+    iou: float | None = None,
+    classes: Iterable[Any] | None = None,
+    names: Any = None,
+    label: str | None = None,
+    ax: Axes | None = None,
+    **options: Any,
+) -> Axes:
+    """A detector's interpolated precision against recall for each class, from `mean_average_precision`.
+
+    Args:
+        iou: one of the metric's thresholds; by default the lowest.
+        classes: the labels to draw; by default all that have truths. Many are drawn in grey, under their mean.
+        names: the name of each label, by key or by position.
+    """
+    if targets is None:
+        _refuse_options(options)
+    result = preds if targets is None else detection.mean_average_precision(preds, targets, **options)
+    _require(detection.Summary, result)
+    thresholds = result.iou_thresholds
+    rows = np.flatnonzero(np.isclose(thresholds, thresholds[0] if iou is None else iou))
+    if not len(rows):
+        raise ValueError(f"iou={iou} is not among the iou_thresholds {np.round(thresholds, 6).tolist()}.")
+    chosen = list(result.curves if classes is None else classes)
+    if missing := [one for one in chosen if one not in result.curves]:
+        raise ValueError(f"The classes {missing} have no truths, and so no curve.")
+
+    ax = _unit_square(ax, "Recall", f"Precision at IoU {thresholds[rows[0]]:.3g}")
+    curves = [(result.curves[one].recall, result.curves[one].precision[rows[0]]) for one in chosen]
+
+    def draw(recall: Array, precision: Array, **style: Any) -> None:
+        ax.plot(np.r_[0, recall], np.r_[precision[0], precision], drawstyle="steps-pre", **style)
+
+    if len(curves) > _MOST_IN_LEGEND:
+        for curve in curves:
+            draw(*curve, color="0.8", linewidth=0.5, zorder=1)
+        grid = np.unique(np.concatenate([recall for recall, _ in curves]))
+        mean = sum(precision[np.searchsorted(recall, grid)] for recall, precision in curves) / len(curves)
+        average = np.mean([precision.mean() for _, precision in curves])
+        draw(grid, mean, label=_entry(_title(label, f"mean of {len(curves)} classes"), "AP", average))
+    else:
+        for one, (recall, precision) in zip(chosen, curves, strict=True):
+            draw(
+                recall, precision, label=_entry(_title(label, class_name(one, names)), "AP", precision.mean())
+            )
+    return _with_legend(ax, "lower left")
 
 
 def calibration_curve(
@@ -131,13 +183,21 @@ def confusion_matrix(
 def _result(metric: type[TaskScore], pred: Any, target: Any, options: dict[str, Any]) -> tuple[Any, Any]:
     """The metric's result, and the names of the classes if the inputs had any."""
     if target is None:
-        if options:
-            raise TypeError(
-                f"{min(options)} needs a target. Without one, the first argument is a metric's result."
-            )
+        _refuse_options(options)
         return pred, None
     pred, target, options, names = number_classes(metric, pred, target, **options)
     return once(metric, pred, target, **options), names
+
+
+def _refuse_options(options: dict[str, Any]) -> None:
+    if options:
+        raise TypeError(
+            f"{min(options)} needs a target. Without one, the first argument is a metric's result."
+        )
+
+
+def _title(label: str | None, name: str) -> str:
+    return name if label is None else f"{label}: {name}"
 
 
 def _require(kind: type, points: Any) -> None:
@@ -168,7 +228,7 @@ def _curves(
     result, found = _result(metric, scores, target, options)
     titles: list[str | None] = [label]
     if isinstance(result, list) and result and isinstance(result[0], kind):
-        titles = [name if label is None else f"{label}: {name}" for name in _names(names, found, len(result))]
+        titles = [_title(label, name) for name in _names(names, found, len(result))]
     else:
         _require(kind, result)
         result = [result]
@@ -190,7 +250,7 @@ def _entry(name: str | None, measure: str, value: Any) -> str:
 
 
 def _with_legend(ax: Axes, place: Any) -> Axes:
-    if len(ax.get_legend_handles_labels()[0]) <= _MOST_IN_LEGEND:
+    if 0 < len(ax.get_legend_handles_labels()[0]) <= _MOST_IN_LEGEND:
         for text in ax.legend(loc=place, fontsize="small").get_texts():
             text.set(**_LITERAL)
     return ax

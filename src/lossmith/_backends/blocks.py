@@ -58,7 +58,7 @@ def run_blocks(
             write_gradient(index, slope(), weight)
         return losses if weight is None else losses * weight
 
-    _keep_temporaries_on_heap()
+    keep_temporaries_on_heap()
     if divisor is not None:
         total = 0.0  # a double, so that many blocks add up without loss
         for index in blocks:
@@ -77,7 +77,7 @@ def run_blocks(
 
 
 @functools.cache
-def _keep_temporaries_on_heap() -> None:
+def keep_temporaries_on_heap() -> None:
     # glibc returns freed memory to the kernel beyond twice the largest allocation (up to 32 MiB) that
     # it has seen freed. Until it has seen a large one, every block would page-fault anew.
     np.empty(30 << 20, dtype=np.uint8)

@@ -206,7 +206,9 @@ class Backend:
         return self.where(a <= b, b, a) if isinstance(b, int | float) else self.library.maximum(a, b)
 
     def minimum(self, a: Any, b: Any) -> Array:
-        return -self.maximum(-a, -b)
+        if isinstance(a, int | float):
+            a, b = b, a
+        return self.where(a >= b, b, a) if isinstance(b, int | float) else self.library.minimum(a, b)
 
     def softplus(self, x: Array) -> Array:
         """log(1 + exp(x))."""
@@ -347,6 +349,10 @@ class Backend:
         for item in self.unstack(items):
             state = step(state, item)
         return state
+
+    def map_elements(self, function: Callable[..., Array], operands: Sequence[Array]) -> Array:
+        """function(xp, *operands), which treats each element of their common shape on its own."""
+        return function(self, *operands)
 
     def map_chunks(
         self, function: Callable[..., Array], rows: Sequence[Array], shared: Sequence[Array], size: int

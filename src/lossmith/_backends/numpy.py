@@ -1,13 +1,15 @@
 """NumPy, which also serves lists and pandas columns."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from lossmith._backends.blocks import partition, run_blocks
+from lossmith._backends.blocks import Index, block_of, keep_temporaries_on_heap, partition, run_blocks
 from lossmith._backends.generic import LONGEST_RUNNING_SUM, Array, Backend, DType, Kernel
 from lossmith._backends.host import as_numpy
+from lossmith._backends.threads import map_on_cores
 
 BLOCK_SIZE = 1 << 16
 
@@ -92,6 +94,9 @@ class NumPy(Backend):
     def maximum(self, a: Any, b: Any) -> Array:
         return np.maximum(a, b)
 
+    def minimum(self, a: Any, b: Any) -> Array:
+        return np.minimum(a, b)
+
     def segment_sum(self, index: Array, weight: Array | None, size: int) -> Array:
         return np.bincount(index, weight, size)
 
@@ -152,6 +157,21 @@ class NumPy(Backend):
 
     def tanh_gelu(self, x: Array) -> Array:
         return _overwrite_in_blocks(super().tanh_gelu, x)
+
+    def map_elements(self, function: Callable[..., Array], operands: Sequence[Array]) -> Array:
+        shape = np.broadcast(*operands).shape
+        if math.prod(shape) <= BLOCK_SIZE // 4:
+            return function(self, *operands)
+        operands = [np.ascontiguousarray(x).reshape((1,) * (len(shape) - x.ndim) + x.shape) for x in operands]
+        result = np.empty(shape, np.result_type(*operands))
+
+        def fill(index: Index) -> None:
+            with self.quiet():  # which each thread must ask for
+                block_of(result, index)[...] = function(self, *[block_of(x, index) for x in operands])
+
+        keep_temporaries_on_heap()
+        map_on_cores(fill, partition(shape, result.strides, None, BLOCK_SIZE // 2))
+        return result
 
     def uses_blocks(self, x: Array) -> bool:
         return bool(x.size > BLOCK_SIZE)

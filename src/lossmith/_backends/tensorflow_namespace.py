@@ -79,9 +79,16 @@ def where(condition: Array, x: Any, y: Any) -> Array:
     return tf.where(condition, tf.convert_to_tensor(x, dtype), tf.convert_to_tensor(y, dtype))
 
 
-def maximum(a: Array, b: Array) -> Array:
-    # tf.maximum gives a tie's gradient to its first argument, where torch and JAX share it out.
-    return where(a == b, 0.5 * a + 0.5 * b, tf.maximum(a, b)) if a.dtype.is_floating else tf.maximum(a, b)
+def _sharing_ties(choose: Callable[[Array, Array], Array]) -> Callable[[Array, Array], Array]:
+    """TensorFlow gives a tie's gradient to the first argument, where torch and JAX share it out."""
+
+    def chosen(a: Array, b: Array) -> Array:
+        return where(a == b, 0.5 * a + 0.5 * b, choose(a, b)) if a.dtype.is_floating else choose(a, b)
+
+    return chosen
+
+
+maximum, minimum = _sharing_ties(tf.maximum), _sharing_ties(tf.minimum)
 
 
 def logaddexp(a: Array, b: Array) -> Array:

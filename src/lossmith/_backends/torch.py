@@ -1,6 +1,6 @@
 """PyTorch: sends each job to its fast path where that applies, and to plain autograd elsewhere."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -8,6 +8,7 @@ from torch import Tensor
 
 from lossmith._backends import torch_executor, torch_lattice, torch_linear
 from lossmith._backends.generic import Array, Kernel, Layer
+from lossmith._backends.numpy import NUMPY
 from lossmith._backends.torch_namespace import Operations, is_eager_cpu, is_transformed
 
 #: Below this many elements, autograd on the plain formula is faster than entering the executor.
@@ -22,6 +23,13 @@ class Torch(Operations):
         if not self.uses_blocks(operands[0]) or _needs_autograd(*operands[1:], divisor):
             return self.evaluate_whole(kernel, operands, axis, divisor)
         return torch_executor.evaluate(kernel, operands, axis, None if divisor is None else float(divisor))
+
+    def map_elements(self, function: Callable[..., Array], operands: Sequence[Array]) -> Array:
+        if _needs_autograd(*operands):
+            return function(self, *operands)
+        with NUMPY.quiet():
+            result = NUMPY.map_elements(function, [self.to_numpy(x) for x in operands])
+        return self.convert(result, operands[0])
 
     def evaluate_layer(
         self, kernel: Kernel, layer: Layer, rows: Sequence[Array], shared: Sequence[Array], divisor: Any

@@ -5,7 +5,7 @@ import math
 from lossmith import _boxes
 from lossmith._backends import Array, Backend, DType
 from lossmith._backends.autograph import unconverted
-from lossmith._boxes import BoxFormat, Similarity
+from lossmith._boxes import BoxFormat, Corners, Similarity
 from lossmith._inputs import enter, shapes_agree
 from lossmith.detection._masks import foreground
 
@@ -103,7 +103,9 @@ def _compare(similarity: Similarity, a: Array, b: Array, box_format: BoxFormat, 
             _checked(xp, _as_boxes(xp, x, dtype, name), box_format, name) for x, name in ((a, "a"), (b, "b"))
         ]
         first, second = [_boxes.corners(x, box_format) for x in _paired(xp, a, b, aligned)]
-        return similarity(xp, first, second)
+        return xp.map_elements(
+            lambda xp, *parts: similarity(xp, Corners(*parts[:4]), Corners(*parts[4:])), [*first, *second]
+        )
 
 
 def _as_boxes(xp: Backend, boxes: Array, dtype: DType, name: str) -> Array:

@@ -1,5 +1,6 @@
 """The protocols' rules: whether each detection is a hit, a false alarm or ignored."""
 
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ import numpy as np
 from lossmith._backends import Array
 from lossmith._boxes import BoxFormat
 from lossmith.detection._images import Image
-from lossmith.detection._matching import by_preference, match, pack
+from lossmith.detection._matching import Lanes, by_preference, match
 from lossmith.detection._objects import Objects, Regions
 from lossmith.detection._pairs import close_pairs
 from lossmith.detection._sorting import best_first, number, places_in_runs, run_lengths, stable_order
@@ -40,7 +41,7 @@ class Judge:
         scores, (found, truths) = preds.scores(), self._regions(preds, targets)
         is_crowd, is_voc = targets.flag("iscrowd"), self.rules == "voc"
         is_optional = is_crowd | targets.flag("difficult") if is_voc else is_crowd
-        counts = self._is_inside(targets.area(truths.area)) & ~is_optional[:, None]
+        counts = self._is_inside(targets.area(truths.area)) & ~is_optional
 
         # A detection competes with those of its image and class, for the truths of these.
         classes, labels = number(preds.labels, targets.labels)
@@ -55,21 +56,20 @@ class Judge:
             np.searchsorted(truth_group[truth_order], group[order], side) for side in ("left", "right")
         ]
 
-        thresholds = np.minimum(
-            self.thresholds, 1 - 1e-10
-        )  # so that a perfect box reaches 1 despite rounding
+        thresholds = np.minimum(self.thresholds, 1 - 1e-10)  # a perfect box reaches 1 despite rounding
         is_loose = is_crowd[truth_order] & (not is_voc)
         pairs = close_pairs(
             found.take(order), truths.take(truth_order), is_loose, first, last - first, thresholds.min()
         )
         pairs = by_preference(pairs, only_best=is_voc)
-        live = self._lanes(True, pairs.iou[:, None, None] >= thresholds)
-        wanted = self._lanes(counts[truth_order, :, None], True)[pairs.truth]
+        lanes = _lanes(len(counts), len(thresholds))
+        live = lanes.in_lowest(np.searchsorted(thresholds, pairs.iou, "right"))
+        wanted = lanes.in_areas(counts[:, truth_order])[pairs.truth]
         is_shared = is_optional[truth_order]
         hit = match(pairs, live & wanted, is_shared, len(order))
         # Whoever got no truth that counts may still take another, and is then no false alarm.
         excused = match(pairs, live & ~wanted & ~hit[pairs.detection], is_shared, len(order))
-        outside = self._lanes(~self._is_inside(preds.area(found.area)[order])[:, :, None], True)
+        outside = lanes.in_areas(~self._is_inside(preds.area(found.area)[order]))
         return {
             "image_key": _keys(images),
             "detections": np.bincount(preds.image[order], minlength=len(images)),
@@ -79,7 +79,7 @@ class Judge:
             "hit": hit.view(np.uint8),
             "ignored": (excused | (outside & ~hit)).view(np.uint8),
             "truth_label": targets.labels,
-            "truth_counts": counts,
+            "truth_counts": counts.T,
         }
 
     def _regions(self, preds: Objects, targets: Objects) -> list[Regions]:
@@ -98,12 +98,11 @@ class Judge:
         return [Regions(box, box.area) for box in grown]
 
     def _is_inside(self, area: Array) -> Array:
-        """(N, areas). A range includes both its ends."""
-        return np.array([(low <= area) & (area <= high) for low, high in ((0, math.inf), *self.areas)]).T
+        """(areas, N). A range includes both its ends."""
+        return np.array([(low <= area) & (area <= high) for low, high in ((0, math.inf), *self.areas)])
 
-    def _lanes(self, by_area: Array, by_threshold: Array) -> Array:
-        everywhere = np.ones((1, 1 + len(self.areas), len(self.thresholds)), bool)
-        return pack(everywhere & by_area & by_threshold)
+
+_lanes = functools.lru_cache(Lanes)
 
 
 def _keys(images: Sequence[Image]) -> Array:

@@ -53,6 +53,8 @@ def read_masks(given: Any, chosen: Array) -> Masks:
 
 def shared_pixels(a: Any, b: Any, x1: int, y1: int, x2: int, y2: int) -> int:
     """How many pixels of a window lie in both of two masks from `Masks.each`."""
+    if type(a) is type(b) is dict:
+        return int(_codec().area(_codec().merge([a, b], True)))
     first, second = [(_codec().decode(x) if type(x) is dict else x)[y1:y2, x1:x2] for x in (a, b)]
     return int(np.count_nonzero(first.view(bool) & second.view(bool)))
 
@@ -71,6 +73,8 @@ def _from_runs(runs: list[dict[str, Any]]) -> Masks:
 
 
 def _runs(mask: Any) -> dict[str, Any]:
+    if type(mask) is dict and type(mask.get("counts")) is str and type(mask.get("size")) is list:
+        return mask  # as in a file of results
     if not isinstance(mask, Mapping) or mask.get("size") is None or not mask.keys() & {"counts", "polygons"}:
         raise ValueError('Each needs the image\'s "size", (height, width), and "counts" or "polygons".')
     height, width = map(int, mask["size"])

@@ -10,12 +10,27 @@ from lossmith.detection._pairs import Pairs
 from lossmith.detection._sorting import best_first, places_in_runs, run_lengths, stable_order
 
 
-def pack(flags: Array) -> Array:
-    """Booleans of shape (N, areas, thresholds) as rows of words."""
-    lanes = flags.shape[1] * flags.shape[2]
-    padded = np.zeros((len(flags), lanes + -lanes % 64), bool)
-    padded[:, :lanes] = flags.reshape(-1, lanes)
-    return np.packbits(padded, bitorder="little").view(np.uint64).reshape(-1, padded.shape[1] // 64)
+class Lanes:
+    """Makes rows of words."""
+
+    def __init__(self, areas: int, thresholds: int) -> None:
+        area, threshold = np.divmod(np.arange(areas * thresholds), thresholds)
+        self._of_area = _packed(area == np.arange(areas)[:, None])
+        self._below = _packed(threshold < np.arange(thresholds + 1)[:, None])
+
+    def in_areas(self, is_inside: Array) -> Array:
+        """All thresholds of the areas marked in (areas, N)."""
+        return sum(flags[:, None] * lanes for flags, lanes in zip(is_inside, self._of_area, strict=True))
+
+    def in_lowest(self, thresholds: Array) -> Array:
+        """All areas at so many of the thresholds."""
+        return self._below[thresholds]
+
+
+def _packed(flags: Array) -> Array:
+    padded = np.zeros((len(flags), flags.shape[1] + -flags.shape[1] % 64), bool)
+    padded[:, : flags.shape[1]] = flags
+    return np.packbits(padded, axis=1, bitorder="little").view(np.uint64)
 
 
 def by_preference(pairs: Pairs, only_best: bool) -> Pairs:

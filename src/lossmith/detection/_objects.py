@@ -30,11 +30,13 @@ class Objects:
     def __init__(self, images: Sequence[Image], side: str, ignore_index: int | None) -> None:
         self._images, self._side = images, side
         self._dicts = [image.pred if side == "preds" else image.target for image in images]
-        labels = [self._labels_of(n) for n in range(len(images))]
+        self._keys = set[str]().union(*self._dicts)
+        labels: list[Any] = [one.get("labels") for one in self._dicts]
+        labels = [x if _is_plain(x) and x.ndim == 1 else self._labels_of(n) for n, x in enumerate(labels)]
         self._counts = [x.size for x in labels]
         self._starts = np.cumsum([0, *self._counts])
         self._kept: Any = slice(None)
-        self.labels = np.concatenate([x.ravel() for x in labels if x.size] or [np.zeros(0, int)])
+        self.labels = np.concatenate([x for x in labels if x.size] or [np.zeros(0, int)])
         is_kept = self.optional("mask", True) != 0
         if ignore_index is not None:
             is_kept = is_kept & (self.labels != np.int64(ignore_index))
@@ -60,7 +62,7 @@ class Objects:
         return self._require(self.optional("area", default), "area", lambda x: x >= 0, "Areas start at 0.")
 
     def optional(self, key: str, default: Any) -> Any:
-        is_given = [one.get(key) is not None for one in self._dicts]
+        is_given = [one.get(key) is not None for one in self._dicts] if key in self._keys else []
         if not any(is_given):
             return default
         values = self._column(key, is_optional=True)
@@ -103,26 +105,26 @@ class Objects:
 
     def _labels_of(self, n: int) -> Array:
         image = self._dicts[n]
-        labels = self._entry(n, "labels") if image.keys() - {"image_id"} else ()
-        labels = labels if _is_plain(labels) else self._naming(n, "labels", to_host, labels)
+        given = self._entry(n, "labels") if image.keys() - {"image_id"} else ()
+        labels = self._naming(n, "labels", to_host, given)
         if labels.ndim != 1 and labels.size and labels.shape != (labels.size, 1):
             self._refuse(n, f'"labels" has the shape {labels.shape}, but needs one axis.')
-        return labels
+        return labels.ravel()
 
     def _column(self, key: str, *width: int, is_optional: bool = False) -> Array:
-        parts = [np.zeros((0, *width))]
-        for n, (image, count) in enumerate(zip(self._dicts, self._counts, strict=True)):
-            x, shape = image.get(key), (count, *width)
-            if x is None and (is_optional or not count):
-                x = np.zeros(shape)
-            elif not _is_plain(x):
-                x = self._naming(n, key, to_host, self._entry(n, key))
-            if x.shape != shape:
-                if x.shape != (*shape, 1) and (count or x.size):
-                    self._refuse(n, f'"{key}" has the shape {x.shape}, but {count} labels need {shape}.')
-                x = x.reshape(shape)
-            parts.append(x)
-        return np.concatenate(parts, dtype=np.float64)[self._kept]
+        parts: list[Any] = [one.get(key) for one in self._dicts]
+        shapes = [(count, *width) for count in self._counts] if width else list(zip(self._counts))
+        if [x.shape if _is_plain(x) else None for x in parts] != shapes:
+            parts = [self._part(n, key, shape, is_optional) for n, shape in enumerate(shapes)]
+        return np.concatenate([np.zeros((0, *width)), *parts], dtype=np.float64)[self._kept]
+
+    def _part(self, n: int, key: str, shape: tuple[int, ...], is_optional: bool) -> Array:
+        if self._dicts[n].get(key) is None and (is_optional or not shape[0]):
+            return np.zeros(shape)
+        x = self._naming(n, key, to_host, self._entry(n, key))
+        if x.shape != shape and x.shape != (*shape, 1) and (shape[0] or x.size):
+            self._refuse(n, f'"{key}" has the shape {x.shape}, but {shape[0]} labels need {shape}.')
+        return x.reshape(shape)
 
     def _entry(self, n: int, key: str) -> Any:
         image = self._dicts[n]

@@ -21,6 +21,7 @@ class ValidationMetrics(keras.callbacks.Callback):
         metrics: by name. The logs hold each under `prefix` + name, and its parts under further names.
         data: (x, y), (x, y, sample_weight), or a dataset of such batches that can be read again and ends.
         output: for a model with several outputs, the one to score: its key in a dict, or its name or index in a list.
+            For mean average precision, the output and `y` are dicts of padded arrays.
     """
 
     def __init__(
@@ -43,9 +44,10 @@ class ValidationMetrics(keras.callbacks.Callback):
         x, y, weight = keras.utils.unpack_x_y_sample_weight(data) if is_arrays else (data, None, None)
         self.batches = get_data_adapter(x, y, weight, batch_size)
         self.metrics, self.output, self.prefix = Collection(metrics), output, prefix
+        self._takes_dicts = any(tally.takes_dicts for tally in self.metrics._tallies.values())
 
     def on_epoch_end(self, epoch: int, logs: dict[str, Any] | None = None) -> None:
-        tracker, is_masked = Tracker(self.metrics), True
+        tracker, is_masked = Tracker(self.metrics), not self._takes_dicts
         for batch in self.batches.get_numpy_iterator():
             x, y, weight = keras.utils.unpack_x_y_sample_weight(batch)
             mask = self._mask(x) if is_masked else None
@@ -66,6 +68,8 @@ class ValidationMetrics(keras.callbacks.Callback):
         if not isinstance(value, list | tuple | Mapping):
             return value
         output: Any = self.output
+        if self._takes_dicts and isinstance(value, Mapping) and output not in value:
+            return value
         if output is None:
             if len(value) > 1:
                 raise ValueError("The model has several outputs. Pass output= to say which one to score.")

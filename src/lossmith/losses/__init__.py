@@ -11,6 +11,7 @@ Every loss takes these options:
 
 from lossmith.losses._batch import Reduce, Reduction
 from lossmith.losses._binary import binary_cross_entropy, sigmoid_cross_entropy
+from lossmith.losses._boxes import ciou, diou, giou, iou
 from lossmith.losses._categorical import cross_entropy, softmax_cross_entropy
 from lossmith.losses._contrastive import circle, info_nce, ntxent, triplet
 from lossmith.losses._cosine import cosine_distance, cosine_embedding
@@ -32,20 +33,24 @@ __all__ = [
     "Reduction",
     "binary_cross_entropy",
     "binary_sparsemax",
+    "ciou",
     "circle",
     "cosine_distance",
     "cosine_embedding",
     "cross_entropy",
     "ctc",
     "dice",
+    "diou",
     "gaussian_nll",
     "generalized_cross_entropy",
     "generalized_dice",
     "get",
+    "giou",
     "hinge",
     "hinge_embedding",
     "huber",
     "info_nce",
+    "iou",
     "jensen_shannon",
     "kl_divergence",
     "linear_cross_entropy",

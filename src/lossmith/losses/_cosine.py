@@ -7,12 +7,11 @@ from typing import Unpack
 from lossmith._backends import Array, Backend
 from lossmith._backends.autograph import unconverted
 from lossmith._inputs import convert, has_labels, label_column, neutral
-from lossmith._values import check_range
+from lossmith._values import check_range, smallest_normal
 from lossmith.losses._batch import Reduce
 from lossmith.losses._entry import number, vectorwise
 from lossmith.losses._formula import Formula, Terms
 from lossmith.losses._hinge import SIGN_RANGE, ramp, signs
-from lossmith.losses._logs import smallest_normal
 
 _Stated = tuple[Array, Callable[[], tuple[Array, Array]]]
 

@@ -6,11 +6,11 @@ from typing import Unpack
 
 from lossmith._backends import Array, Backend
 from lossmith._backends.autograph import unconverted
-from lossmith._values import Range
+from lossmith._values import Range, smallest_normal
 from lossmith.losses._batch import Batch, Reduce
 from lossmith.losses._entry import classwise
 from lossmith.losses._formula import Formula, Terms
-from lossmith.losses._logs import TARGET_RANGE, log_probability, smallest_normal
+from lossmith.losses._logs import TARGET_RANGE, log_probability
 
 _ROUNDING = 1e-5  # the log of a probability that was rounded up past 1
 _LOG_RANGE = Range(

@@ -7,11 +7,10 @@ from typing import Unpack
 from lossmith._backends import Array, Backend
 from lossmith._backends.autograph import unconverted
 from lossmith._inputs import neutral
-from lossmith._values import Range
+from lossmith._values import Range, smallest_normal
 from lossmith.losses._batch import Batch, Reduce
 from lossmith.losses._entry import elementwise, number, partner
 from lossmith.losses._formula import Formula, Terms
-from lossmith.losses._logs import smallest_normal
 
 SIGN_RANGE = Range(
     -1, 1, "A target of {value:.9g} is not 1, 0 or -1. If it marks padding, mask it.", whole=True

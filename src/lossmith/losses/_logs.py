@@ -3,7 +3,7 @@
 import math
 
 from lossmith._backends import Array, Backend
-from lossmith._values import Range
+from lossmith._values import Range, smallest_normal
 
 TARGET_RANGE = Range(0, 1, "A target of {value:.9g} is outside [0, 1]. If it marks padding, mask it.")
 
@@ -12,10 +12,6 @@ def probability_range(call_for_logits: str) -> Range:
     return Range(
         0, 1, f"A probability of {{value:.9g}} is outside [0, 1]. For logits, use {call_for_logits}."
     )
-
-
-def smallest_normal(xp: Backend, x: Array) -> float:
-    return 2.0**-1022 if x.dtype == xp.float64 else 2.0**-126
 
 
 def log_probability(xp: Backend, p: Array) -> Array:

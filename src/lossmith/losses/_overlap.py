@@ -6,10 +6,10 @@ from typing import Any, NamedTuple, Unpack
 from lossmith._backends import Array, Backend
 from lossmith._backends.autograph import unconverted
 from lossmith._inputs import both, neutral
-from lossmith._values import check_range
+from lossmith._values import check_range, smallest_normal
 from lossmith.losses._batch import Batch, Reduce
 from lossmith.losses._entry import classwise, elementwise, number, per_class, require_known
-from lossmith.losses._logs import TARGET_RANGE, probability_range, smallest_normal
+from lossmith.losses._logs import TARGET_RANGE, probability_range
 
 _PROBABILITY_RANGE = probability_range("a sigmoid or softmax first")
 

@@ -8,11 +8,10 @@ from typing import Unpack, cast
 from lossmith._backends import Array, Backend
 from lossmith._backends.autograph import unconverted
 from lossmith._inputs import resolve_axis
-from lossmith._values import Range
+from lossmith._values import Range, smallest_normal
 from lossmith.losses._batch import Reduce
 from lossmith.losses._entry import elementwise, enter_loss, number, per_class, positive
 from lossmith.losses._formula import Terms
-from lossmith.losses._logs import smallest_normal
 
 
 @unconverted

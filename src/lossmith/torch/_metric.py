@@ -42,7 +42,10 @@ class WrappedMetric(nn.Module):
         """Add a batch, and return the metric on that batch alone."""
         batch = self.metric.update(self.metric.init(self._like), pred, target, weight=weight, mask=mask)
         value = self.metric.compute(batch)
-        self.state = self.metric.merge(batch, self.state)
+        # The first decides the device. Where samples are kept, their order may break ties.
+        self.state = self.metric.merge(
+            *(batch, self.state) if self.metric.fixed_size else (self.state, batch)
+        )
         return value
 
     def compute(self) -> Any:
