@@ -1,12 +1,15 @@
 """Confidence intervals and paired comparisons, against SciPy and exact arithmetic."""
 
+import functools
+
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.stats
 import sklearn.metrics as sk
 
 from conformance.metric_catalog import real, seeded
-from lossmith import metrics
+from lossmith import detection, metrics, text
 
 
 def scipys(statistic, *data, seed=0, level=0.95):
@@ -99,3 +102,65 @@ def test_further_inputs_rare_names_and_reports():
     assert named == metrics.bootstrap(metrics.roc_auc, mean, rare, resamples=30)
     report = metrics.bootstrap(metrics.ClassificationReport(num_classes=3), rare, rare, resamples=30)
     assert report["classes"][1]["f1"] == (1, 1, 1, None, named.resamples)
+
+
+def test_texts_are_tokenised_once_for_all_the_draws():
+    """Against "a b c d", the ROUGE-1 recall of its first n words is n / 4."""
+    own, other = np.random.default_rng(0).integers(5, size=(2, 30))
+    system, baseline = [[" ".join("abcd"[:n]) for n in each] for each in (own, other)]
+    expected = scipys(lambda a, b: np.mean(a - b) / 4, own, other)
+    seen = []
+    options = {"variants": "rouge1", "tokenize": lambda line: seen.append(line) or line}
+    for metric in (text.Rouge(**options), functools.partial(text.rouge, **options)):
+        seen.clear()
+        references = (["a b c d"] for _ in own)
+        result = metrics.bootstrap(
+            metric, iter(system), references, baseline=pd.Series(baseline), resamples=100
+        )
+        assert result["rouge1"]["recall"][1:3] == pytest.approx(expected)
+        assert seen.count("a b c d") == 2
+
+
+def test_counting_texts_once_equals_scoring_each_draw():
+    both = metrics.Collection({"bleu": text.Bleu(max_order=2), "chrf": text.Chrf()})
+    predictions, references = ["a b c", None, "d e", "f"], [["a b", "b c d"], None, "d e f", ["g"]]
+    options = {"weight": [1, 1, 2, 0.5], "mask": [1, 0, 1, 1], "resamples": 20}
+    fast, plain = [metrics.bootstrap(x, predictions, references, **options) for x in (both, both.__call__)]
+    for name in ("bleu", "chrf"):
+        assert fast[name]["score"] == pytest.approx(plain[name]["score"])
+
+
+def test_a_function_gets_lists_of_strings_even_if_they_look_like_numbers():
+    def exact_match(predictions, references):
+        assert type(predictions) is type(references) is list
+        return np.mean([x == y for x, y in zip(predictions, references, strict=True)])
+
+    assert metrics.bootstrap(exact_match, pd.Series(["007", "1"]), ["7", "1"], resamples=50)[:3] == (
+        0.5,
+        0,
+        1,
+    )
+    with pytest.raises(TypeError, match="one bare str"):
+        metrics.bootstrap(exact_match, "ab", "ab")
+
+
+def test_token_ids_are_drawn_by_row(xp):
+    result = metrics.bootstrap(text.Rouge(pad_id=0), xp.array([[1, 2], [3, 0]]), [[1, 4], [3]], resamples=50)
+    assert result["rouge1"]["f1"][:3] == (0.75, 0.5, 1)
+
+
+@pytest.mark.parametrize("padded", [False, True])
+def test_images_are_drawn_whole(padded):
+    """With one object an image and no false detection, the all-point AP is the share of objects found."""
+    found, box = np.arange(12) % 3 > 0, np.array([[0, 0, 10, 10]])
+    preds = [
+        {"boxes": box[:n], "scores": [0.9] * n, "labels": [1] * n, "image_id": i}
+        for i, n in enumerate(1 * found)
+    ]
+    targets = [{"boxes": box, "labels": [1], "image_id": i} for i in range(12)]
+    if padded:
+        targets = {"boxes": np.tile(box, (12, 1, 1)), "labels": np.ones((12, 1), int)}
+        preds = targets | {"scores": np.ones((12, 1)), "mask": found[:, None]}
+    metric = functools.partial(detection.mean_average_precision, protocol="voc")
+    result = metrics.bootstrap(metric, preds, targets, resamples=100)
+    assert result["AP"][:3] == pytest.approx((2 / 3, *scipys(np.mean, found)))

@@ -1,15 +1,22 @@
 """How far a metric would move on another sample of the same data."""
 
+import contextlib
+import functools
+import inspect
 import math
 import operator
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Mapping, Set
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from lossmith._backends import Array, backend_of
+from lossmith.metrics._protocol import Metric
 from lossmith.metrics._results import leaves
-from lossmith.metrics._site import HOST
+from lossmith.metrics._site import HOST, Inputs
+
+#: From the indices of some samples to the metric's result on them.
+Scorer: TypeAlias = Callable[[Array], Any]
 
 
 class Interval(NamedTuple):
@@ -38,6 +45,7 @@ def bootstrap(
 
     Args:
         metric: a metric object, or any function of (pred, target). A dict of results gives a dict of intervals.
+        pred: an array, a list with one entry a sample, such as a text or an image's detections, or a dict of those.
         baseline: another model's predictions. The interval is then of metric(pred) - metric(baseline), with
             both scored on the same draws.
         mask: samples that are wholly masked are dropped first, so padding changes nothing.
@@ -54,19 +62,19 @@ def bootstrap(
     given = {"pred": pred, "target": target, "baseline": baseline, "weight": weight, "mask": mask}
     data = {name: _indexable(x) for name, x in given.items() if x is not None}
     count = _count_samples(metric, data)
+    shared = [data.get(name) for name in ("target", "weight", "mask")]
+    own = _scorer(metric, Inputs(data["pred"], *shared), count)
+    other = None if baseline is None else _scorer(metric, Inputs(data["baseline"], *shared), count)
 
     def score(rows: Array) -> dict[tuple[Any, ...], Array]:
-        drawn = _take(data, rows, count)
-        own, other = drawn.pop("pred"), drawn.pop("baseline", None)
-        targets = [drawn.pop("target")] if "target" in drawn else []
-        scores = leaves(metric(own, *targets, **drawn))
+        scores = leaves(own(rows))
         if other is None:
             return scores
-        theirs = leaves(metric(other, *targets, **drawn))
+        theirs = leaves(other(rows))
         return {path: x - theirs.get(path, math.nan) for path, x in scores.items()}
 
     rows = np.arange(count)
-    if mask is not None and data["mask"].shape[:1] == (count,):
+    if mask is not None and _shape(data["mask"])[:1] == (count,):
         rows = rows[HOST.fetch(data["mask"]).reshape(count, -1).any(axis=1)]
     values, rng = score(rows), np.random.default_rng(seed)
     draws = [score(rows[rng.integers(max(len(rows), 1), size=len(rows))]) for _ in range(resamples)]
@@ -84,19 +92,59 @@ def bootstrap(
     return result.get(None, {})
 
 
-def _indexable(x: Any) -> Array:
-    if type(x) is dict:
-        return {name: _indexable(part) for name, part in x.items()}
+def _scorer(metric: Any, inputs: Inputs, count: int) -> Scorer:
+    """Tallies with a `resampler`, such as those of text, read each sample once for all the draws."""
+    known = _as_object(metric)
+    tallies: Mapping[str, Any] = known._tallies if isinstance(known, Metric) else {}
+    if tallies and all(hasattr(tally, "resampler") for tally in tallies.values()):
+        parts = {key: tally.resampler(inputs) for key, tally in tallies.items()}
+        return lambda rows: known.compute({key: part(rows) for key, part in parts.items()})
+    given = {name: x for name, x in inputs._asdict().items() if x is not None}
+
+    def call(rows: Array) -> Any:
+        drawn = _take(given, rows, count)
+        arguments = [drawn.pop(name) for name in ("pred", "target") if name in drawn]
+        return metric(*arguments, **drawn)
+
+    return call
+
+
+def _as_object(metric: Any) -> Any:
+    """The metric object that a function or its partial stands for, if it names one."""
+    function, options = metric, {}
+    if isinstance(metric, functools.partial) and not (metric.args or metric.keywords.keys() & Inputs._fields):
+        function, options = metric.func, metric.keywords
+    # A decorator copies the attribute to its wrapper, which may do anything.
+    is_marked = (
+        inspect.isfunction(function) and hasattr(function, "_metric") and not hasattr(function, "__wrapped__")
+    )
+    return function._metric(**options) if is_marked else metric
+
+
+def _indexable(x: Any) -> Any:
+    """An array of numbers, or else a list, or a dict of those."""
+    if isinstance(x, Mapping):
+        return {name: _indexable(part) for name, part in x.items() if part is not None}
     if backend_of(x) is not None or type(x) is np.ndarray:
         return x
-    try:
-        return HOST.fetch(x)
-    except (TypeError, ValueError):  # class names, or samples of unequal size
-        return np.asarray(x, dtype=object)
+    if isinstance(x, str | bytes | Set):
+        raise TypeError(f"bootstrap needs a list with one entry a sample, got one bare {type(x).__name__}.")
+    x = list(x) if isinstance(x, Iterator) else x
+    with contextlib.suppress(TypeError, ValueError):  # dicts, or samples of unequal size
+        if not any(isinstance(item, str | bytes) for item in np.asarray(x, object).flat):  # "7" is no number
+            return HOST.fetch(x)
+    return np.asarray(x, object).tolist() if hasattr(x, "__array__") else list(x)
 
 
-def _count_samples(metric: Any, data: Mapping[str, Array]) -> int:
-    shapes = {name: tuple(x.shape) for name, x in data.items() if type(x) is not dict}
+def _shape(x: Any) -> tuple[int, ...]:
+    """Of a list, its length. Of a dict, the length of its longest entry."""
+    if type(x) is dict:
+        return max([_shape(part)[:1] for part in x.values()], default=())
+    return (len(x),) if type(x) is list else tuple(x.shape)
+
+
+def _count_samples(metric: Any, data: Mapping[str, Any]) -> int:
+    shapes = {name: _shape(x) for name, x in data.items()}
     first = shapes.get("pred", ())[:1]
     if first in ((), (0,)) or any(shapes.get(name, first)[:1] != first for name in ("target", "baseline")):
         raise ValueError(f"bootstrap needs the same samples on the first axis of each input; got {shapes}.")
@@ -109,8 +157,10 @@ def _take(x: Any, rows: Array, count: int) -> Any:
     """Those rows of whatever has one a sample."""
     if type(x) is dict:
         return {name: _take(part, rows, count) for name, part in x.items()}
-    if tuple(x.shape[:1]) != (count,):
+    if _shape(x)[:1] != (count,):
         return x
+    if type(x) is list:
+        return [x[row] for row in rows.tolist()]
     xp = backend_of(x)
     return x.take(rows, axis=0) if xp is None else xp.take(x, xp.convert(rows, x), axis=0)
 
