@@ -3,14 +3,18 @@
 import json
 import random
 import string
+import tracemalloc
+import unicodedata
 
 import numpy as np
 import pytest
+import regex
 import sacrebleu
+import scipy.stats
 from rapidfuzz.distance import LCSseq
 from rouge_score.rouge_scorer import RougeScorer
 
-from lossmith import text
+from lossmith import metrics, text
 
 VARIANTS = ("rouge1", "rouge2", "rouge3", "rougeL", "rougeLsum")
 SETS = ["wmt22.de-en", "wmt22.en-de", "wmt22.en-zh", "wmt22.en-ja", "wmt24.en-hi"]
@@ -23,7 +27,8 @@ ASCII = [
 ]
 ODD = [
     *ASCII, *"\x85\xa0\xad\u2003\u2028\u200b\u200d\u3000\ufeff\u0301\ud800\U0010ffff",
-    *"éßİıΣςǅ\u212a½²٣€“”—…¿·。、，！％今天气あカー한กัำकि।😀𠀀⺀龻龼⩭⩮", "e\u0301", "кошка", "ΟΔΟΣ", "naïveté",
+    *"éßİıΣςǅ\u212a½²٣€“”—…¿·。、",
+    *"\uff0c\uff01\uff05今天气あカー한กัำकि।😀𠀀⺀龻龼⩭⩮", "e\u0301", "кошка", "ΟΔΟΣ", "naïveté",
 ]
 # fmt: on
 
@@ -114,11 +119,12 @@ def require_sacrebleus(peer, corpus_score, sentence_scores, corpus, **options):
     assert_same(100 * sentence_scores(*corpus, **options).score, each)
 
 
-@pytest.fixture(params=[0, 1], ids=["whole", "in pieces"])
+@pytest.fixture(params=[0, 1], ids=["whole", "in pieces, without rapidfuzz"])
 def seed(request, monkeypatch):
     if request.param:
         monkeypatch.setattr("lossmith.text._batch.PIECE_SIZE", 3000)
         monkeypatch.setattr("lossmith.text._lcs.WORDS_PER_BLOCK", 16)
+        monkeypatch.setattr("lossmith.text._lcs.has_rapidfuzz", lambda: False)
     return request.param
 
 
@@ -192,18 +198,80 @@ def test_a_tokeniser_of_ones_own():
     )
 
 
-@pytest.mark.parametrize("vocabulary", [3, 5000])
-def test_rouge_l_on_two_documents_of_50000_words(vocabulary):
+@pytest.mark.parametrize("rapidfuzz", [False, True])
+def test_rouge_l_on_two_documents_of_50000_words(rapidfuzz, monkeypatch):
     """A table of bytes would take 2,400 MiB, and one of bits 300."""
-    import tracemalloc
-
-    ids = np.random.default_rng(0).integers(vocabulary, size=(2, 50_000)).tolist()
+    monkeypatch.setattr("lossmith.text._lcs.has_rapidfuzz", lambda: rapidfuzz)
+    ids = np.random.default_rng(0).integers(5000, size=(2, 50_000)).tolist()
     prediction, reference = [" ".join(map("w{}".format, row)) for row in ids]
     tracemalloc.start()
     try:
-        result = text.rouge([prediction], [reference], variants="rougeL")
+        result = text.rouge([prediction], [reference], variants=["rougeL", "rougeLsum"])
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert_same(result["rougeL"], [LCSseq.similarity(*ids) / 50_000] * 3)
+    assert_same(list(result.values()), np.full((2, 3), LCSseq.similarity(*ids) / 50_000))
     assert peak < 40 << 20
+
+
+def spaced(line):
+    """The rule for unspaced scripts, by script rather than by block."""
+    line = unicodedata.normalize("NFC", line.replace("\u200b", " "))
+    line = regex.sub(r"\p{Cf}|\p{Variation_Selector}", "", line)
+    scripts = r"\p{Thai}\p{Han}\p{Hiragana}\p{Katakana}\u0e3f\u3001-\u303f\u30fb\u30fc\uff00-\uffef"
+    return regex.sub(rf"[{scripts}][\p{{M}}&&\p{{Thai}}]*|[\u0964\u0965]", r" \g<0> ", line, flags=regex.V1)
+
+
+class Words:
+    def tokenize(self, line):
+        return regex.findall(r"[\p{L}\p{N}\p{Mn}\p{Mc}]+", spaced(line.lower()))
+
+
+def thai_with_typos(shared_data):
+    """Every twentieth character is missing."""
+    references = lines(shared_data / "translation/ntrex.th.txt")[:60]
+    return [regex.sub(r"(\X{19})\X", r"\1", line.strip()) for line in references], references
+
+
+@pytest.mark.parametrize("name", ["ntrex.th", "wmt22.en-zh", "wmt22.en-ja", "wmt24.en-hi", "wmt22.en-de"])
+def test_the_default_tokenisers_in_other_scripts(name, expected, shared_data):
+    if name == "ntrex.th":
+        predictions, references = thai_with_typos(shared_data)
+    else:
+        recorded = expected["translation"][name]
+        (system,) = recorded["systems"].values()
+        predictions, references = [
+            lines(shared_data / x)[:60] for x in (system["file"], recorded["references"]["A"])
+        ]
+    peer = sacrebleu.corpus_bleu(list(map(spaced, predictions)), [list(map(spaced, references))])
+    assert_same(100 * text.bleu(predictions, references).score, peer.score)
+    each = list(map(RougeScorer(VARIANTS, tokenizer=Words()).score, references, predictions))
+    for variant, ours in text.sentence_rouge(predictions, references, variants=VARIANTS).items():
+        assert_same(np.transpose(ours), [scores[variant] for scores in each])
+
+
+def test_thai_scores_sensibly(shared_data):
+    """Losing one character in 20 breaks about n - 1 in 20 of the n-grams, for a BLEU near 0.88."""
+    predictions, references = thai_with_typos(shared_data)
+    assert references[0].endswith("\r")
+    assert 0.85 < text.bleu(predictions, references).score < 0.92
+    assert text.bleu(predictions, references, tokenize="13a").score < 0.2
+    assert 0.95 < text.rouge(predictions, references)["rougeL"].f1 < 1
+    assert text.bleu(predictions[::-1], references).score < 0.1
+
+
+def test_a_paired_bootstrap_is_sacrebleu_on_each_draw(shared_data):
+    names = ("hyp.Online-B", "ref.B", "ref.A")
+    corpus = np.array([lines(shared_data / f"translation/wmt22.de-en.{x}.txt")[:30] for x in names], object)
+
+    def gain(rows):
+        system, baseline, references = corpus[:, rows].tolist()
+        first, second = [sacrebleu.corpus_bleu(x, [references]).score for x in (system, baseline)]
+        return (first - second) / 100
+
+    options = {"n_resamples": 40, "method": "percentile", "rng": np.random.default_rng(0)}
+    peer = scipy.stats.bootstrap([np.arange(30)], gain, **options).confidence_interval
+    ours = metrics.bootstrap(
+        text.Bleu(tokenize="13a"), corpus[0], corpus[2], baseline=corpus[1], resamples=40
+    )
+    assert_same(ours["score"][:3], [gain(np.arange(30)), *peer])

@@ -1,6 +1,5 @@
 """One batch of text or token ids, without its masked samples, in pieces that fit the cache."""
 
-import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -17,6 +16,7 @@ from lossmith.text._scanner import Tokens
 
 #: Characters or ids a piece.
 PIECE_SIZE = 1 << 17
+_FEW = 256  # pairs, whose lengths Python adds up faster than NumPy
 
 
 class Piece(NamedTuple):
@@ -44,7 +44,7 @@ class Batch:
         self.kept = np.arange(self.size) if mask is None else where(mask)
         self.weight = _read_weight(inputs.weight, mask, self.size)[self.kept]
         unmasked = _take(predictions, self.kept)
-        self.holds_ids = holds_ids(unmasked) and (len(unmasked) > 0)
+        self.holds_ids = len(unmasked) > 0 and holds_ids(unmasked)
         if self.holds_ids:
             token_mask = None if token_mask is None else token_mask[self.kept]
             read = read_ids(unmasked, _take(references, self.kept), pad_id, token_mask)
@@ -57,14 +57,18 @@ class Batch:
                 [text if is_kept else "" for text, is_kept in zip(texts, mask, strict=True)]
                 for texts in (predictions, references)
             ]
-        predictions, groups = [_take(texts, self.kept) for texts in read_texts(predictions, references)]
-        self.predictions, self.counts = predictions, lengths_of(groups)
-        self.references = list(itertools.chain.from_iterable(groups))
+        predictions, references, counts = read_texts(predictions, references)
+        self.predictions, self.counts = _take(predictions, self.kept), np.array(counts, np.intp)[self.kept]
+        self.references = references if mask is None else _take(references, where(mask.repeat(counts)))
 
     def pieces(self) -> Iterator[Piece]:
-        predictions, references, bounds = self.predictions, self.references, bounds_of(self.counts)
+        predictions, references = self.predictions, self.references
         if len(predictions) < len(references):
             predictions = _take(predictions, np.arange(len(predictions)).repeat(self.counts))
+        if len(references) <= _FEW and sum(map(len, references + predictions)) <= PIECE_SIZE:
+            yield Piece(references + predictions, self.counts)
+            return
+        bounds = bounds_of(self.counts)
         sizes = bounds_of(lengths_of(predictions) + lengths_of(references) + 1)[bounds]
         first = 0
         while first < len(self.counts):

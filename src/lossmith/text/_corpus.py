@@ -2,6 +2,7 @@
 
 import reprlib
 from collections.abc import Iterable, Mapping, Set
+from itertools import chain, islice
 from typing import Any
 
 from lossmith._backends import backend_of, unwrap
@@ -9,7 +10,9 @@ from lossmith._backends import backend_of, unwrap
 
 def read_corpus(predictions: Any, references: Any) -> tuple[list[str], list[tuple[str, ...]]]:
     """Each prediction, and its one or more references."""
-    return read_texts(*read_rows(predictions, references))
+    predictions, references, counts = read_texts(*read_rows(predictions, references))
+    remaining = iter(references)
+    return predictions, [tuple(islice(remaining, count)) for count in counts]
 
 
 def read_rows(predictions: Any, references: Any) -> tuple[Any, Any]:
@@ -34,13 +37,17 @@ def read_rows(predictions: Any, references: Any) -> tuple[Any, Any]:
 
 def as_rows(values: Any, name: str) -> Any:
     """A NumPy array if `values` is an array of numbers, and otherwise a list."""
+    if type(values) is list:
+        return values
     if isinstance(values, str | bytes):
         raise TypeError(f"{name} is one bare string. Pass a list of strings, such as [{name}].")
+    values = on_host(values)
     if not is_collection(values) or isinstance(values, Set):
         raise TypeError(f"{name} must be a list with one entry a sample, got {type(values).__name__}.")
-    values = on_host(values)
     if hasattr(values, "dtype") and values.dtype.kind in "iuf" and values.ndim > 1:
         return values
+    if getattr(values, "shape", ())[1:] == (1,):
+        values = values[:, 0]
     return values.tolist() if hasattr(values, "tolist") else list(values)
 
 
@@ -56,20 +63,26 @@ def on_host(values: Any) -> Any:
     return values.numpy() if getattr(values.dtype, "name", "") == "string" else xp.to_numpy(unwrap(values))
 
 
-def read_texts(predictions: Any, references: Any) -> tuple[list[str], list[tuple[str, ...]]]:
-    """The entries of `read_rows`, which must be text."""
-    return (
-        [x if type(x) is str else _text(x, f"predictions[{i}]") for i, x in enumerate(predictions)],
-        [(x,) if type(x) is str else _references(x, i) for i, x in enumerate(references)],
-    )
+def read_texts(predictions: Any, references: Any) -> tuple[list[str], list[str], list[int]]:
+    """The entries of `read_rows` as text: the predictions, all the references, and how many each sample has."""
+    if not _are_all(predictions, str):
+        predictions = [_text(x, f"predictions[{i}]") for i, x in enumerate(predictions)]
+    if _are_all(references, str):
+        return predictions, references, [1] * len(references)
+    is_plain = _are_all(references, list, tuple) and all(references)
+    if not (is_plain and _are_all(chain.from_iterable(references), str)):
+        references = [_references(x, f"references[{i}]") for i, x in enumerate(references)]
+    return predictions, list(chain.from_iterable(references)), list(map(len, references))
 
 
-def _references(entry: Any, index: int) -> tuple[str, ...]:
-    if type(entry) not in (list, tuple):
-        entry = on_host(entry) if is_collection(entry) else [entry]
-    texts = tuple([x if type(x) is str else _text(x, f"references[{index}]") for x in entry])
+def _are_all(values: Iterable[Any], *types: type) -> bool:
+    return set(map(type, values)).issubset(types)
+
+
+def _references(entry: Any, name: str) -> list[str]:
+    texts = [_text(x, name) for x in (on_host(entry) if is_collection(entry) else [entry])]
     if not texts:
-        raise ValueError(f"references[{index}] is empty. Each prediction needs at least one reference.")
+        raise ValueError(f"{name} is empty. Each prediction needs at least one reference.")
     return texts
 
 

@@ -55,11 +55,12 @@ def _each(rows: Any, name: str) -> list[Any]:
 
 
 def _unpadded(rows: Any, name: str, pad_id: tuple[int, ...] | None, mask: Array | None) -> list[Array]:
-    if not isinstance(rows, np.ndarray):
+    is_array = isinstance(rows, np.ndarray)
+    if not is_array:
         rows = [np.asarray(row) for row in _each(rows, name)]
-    if any(row.ndim != 1 for row in (rows[:1] if isinstance(rows, np.ndarray) else rows)):
+    if any(row.ndim != 1 for row in (rows[:1] if is_array else rows)):
         raise ValueError(f"Each of the {name} must be one row of token ids. Of logits, take the argmax.")
-    if isinstance(rows, np.ndarray):
+    if is_array:
         ids, bounds = rows.ravel(), np.arange(len(rows) + 1) * rows.shape[1]
     else:
         ids, bounds = np.concatenate([row for row in rows if len(row)] or [[]]), bounds_of(lengths_of(rows))
@@ -68,7 +69,7 @@ def _unpadded(rows: Any, name: str, pad_id: tuple[int, ...] | None, mask: Array 
             raise ValueError(f"A mask of shape {mask.shape} needs {name} of that length. Or pass pad_id=.")
         ids = np.where(mask.ravel(), ids, np.int64(-1))
     ids = _as_integers(ids, name)
-    if pad_id is None:
+    if pad_id is None and mask is None and (is_array or (len(rows) > 1 and np.ptp(steps(bounds)) == 0)):
         _refuse_padding(ids, bounds, name)
     is_token = ids >= 0
     for padding in pad_id or ():
@@ -86,7 +87,7 @@ def _as_integers(ids: Array, name: str) -> Array:
 
 
 def _refuse_padding(ids: Array, bounds: Array, name: str) -> None:
-    """Padding that went unnamed would count as matching tokens."""
+    """In rows of one length, padding that went unnamed would count as matching tokens."""
     rows = where(steps(bounds) > 1)
     first, last = bounds[rows], bounds[rows + 1] - 1
     suspects = ids[

@@ -6,8 +6,11 @@ with a 0 between them that stops the carry.
 """
 
 import functools
+import itertools
 import math
+import sys
 from collections.abc import Iterable, Iterator
+from importlib.util import find_spec
 
 import numpy as np
 
@@ -23,10 +26,27 @@ _WORD = np.dtype("<u4")
 
 def lcs_lengths(pairs: Pairs) -> Array:
     """The length of the longest common subsequence of each pair."""
+    if has_rapidfuzz() and pairs.prediction_lengths.max() < sys.maxunicode:
+        return _by_rapidfuzz(pairs)
     references = _References(pairs, pairs.bounds)
     lanes = _lanes(pairs, references, pairs.bounds, references.holds(pairs.ids))
     growth = references.union([(group, group.growth()) for group in lanes])
     return run_sums(np.bitwise_count(growth), references.word_bounds)
+
+
+@functools.cache
+def has_rapidfuzz() -> bool:
+    return find_spec("rapidfuzz") is not None
+
+
+def _by_rapidfuzz(pairs: Pairs) -> Array:
+    """It is fastest on strings, so each token becomes a character: 0 unless the prediction has it."""
+    from rapidfuzz.distance.LCSseq import similarity
+
+    origins = np.concatenate([pairs.prediction_bounds[:-1] - 1] * 2).repeat(steps(pairs.bounds))
+    text = np.maximum(pairs.ids - origins, 0).astype("<u4").tobytes().decode("utf-32-le", "surrogatepass")
+    texts = [text[start:end] for start, end in itertools.pairwise(pairs.bounds.tolist())]
+    return np.fromiter(map(similarity, texts[: pairs.count], texts[pairs.count :]), np.intp)
 
 
 def summary_hits(pairs: Pairs, lines: Array) -> Array:

@@ -27,7 +27,8 @@ class Pairs:
 
         An n-gram is counted at its last occurrence.
         """
-        ids, at = self.ids, np.arange(len(self.ids))
+        ids = self.ids
+        at: Array = np.arange(len(ids))
         has_next = np.ones(len(ids) + 1, bool)
         has_next[self.bounds - 1] = False
         has_next = has_next[:-2]
@@ -38,7 +39,7 @@ class Pairs:
             yield at[split:], clipped[split:]
             if order < max_order:
                 # A longer n-gram can be shared only if the two that overlap to make it are.
-                is_shared = (clipped > 0).take(ids)
+                is_shared: Array = (clipped > 0).take(ids)
                 kept = where(is_shared[:-1] & is_shared[1:] & has_next)
                 ids = last_equal(ids.take(kept) << 32 | ids[1:].take(kept))
                 at, has_next = at.take(kept), steps(kept) == 1

@@ -39,7 +39,7 @@ class RougeScore(NamedTuple):
 
 def signature(sums: Array, lowercase: bool, **settings: Any) -> str:
     """`sums` starts with the header. Settings that are None stay out."""
-    samples, as_ids, references, squares = [round(x.sum()) for x in sums[:4]]
+    samples, as_ids, references, squares = map(round, sums[:4].reshape(4, -1).sum(1).tolist())
     if as_ids:
         settings["tok"] = "ids"
     nrefs = references // max(samples, 1) if samples * squares == references**2 else "var"

@@ -44,9 +44,8 @@ class RougeSums(_Options, TextSums):
 
     def statistics(self, piece: Piece) -> Array:
         counts = self._counts(piece)
-        hits, in_prediction, in_reference = np.array([counts[variant] for variant in self.variants]).swapaxes(
-            0, 1
-        )
+        by_variant = np.array([counts[variant] for variant in self.variants])
+        hits, in_prediction, in_reference = by_variant.swapaxes(0, 1)
         precision, recall = hits / np.maximum(in_prediction, 1), hits / np.maximum(in_reference, 1)
         f1 = ratio(NUMPY, 2 * precision * recall, precision + recall)
         scores = np.array([precision, recall, f1]).swapaxes(0, 1)

@@ -8,6 +8,7 @@ import numpy as np
 from lossmith._backends import Array
 
 _GOLDEN_RATIO = 0x9E3779B97F4A7C15  # of 2^64: an odd multiplier that spreads keys well
+_FEW = 64  # rows, on which a dict is faster
 
 
 def lengths_of(runs: Iterable[Sized]) -> Array:
@@ -17,7 +18,7 @@ def lengths_of(runs: Iterable[Sized]) -> Array:
 def bounds_of(lengths: Array) -> Array:
     """Where each run starts, and where the last one ends."""
     bounds = np.zeros(len(lengths) + 1, np.intp)
-    lengths.cumsum(out=bounds[1:])
+    np.add.accumulate(lengths, dtype=np.intp, out=bounds[1:])
     return bounds
 
 
@@ -41,9 +42,9 @@ def where(flags: Array) -> Array:
 
 def first_best(scores: Array, counts: Array) -> Array:
     """The index of the highest score in each run, and the first of several. No run is empty."""
-    starts = bounds_of(counts)[:-1]
     if len(scores) == len(counts):
-        return starts
+        return np.arange(len(counts))
+    starts = bounds_of(counts)[:-1]
     best = where(scores == np.maximum.reduceat(scores, starts).repeat(counts))
     return best[best.searchsorted(starts)]
 
@@ -60,9 +61,14 @@ def last_equal(*columns: Array) -> Array:
     Rows write their index into a hash table and read back the last writer. Those that find another value
     there try again with another hash. That is exact, and several times as fast as `np.unique`.
     """
+    if len(columns) == 1 and len(columns[0]) < _FEW:
+        values = columns[0].tolist()
+        places = dict(zip(values, itertools.count()))
+        return np.fromiter(map(places.__getitem__, values), np.intp, len(values))
     bits = max(len(columns[0]).bit_length() + 1, 12)
     table, multiplier = np.empty(1 << bits, np.intp), _GOLDEN_RATIO
-    rows, pending, last = np.arange(len(columns[0])), columns, None
+    rows: Array = np.arange(len(columns[0]))
+    pending, last = columns, None
     while True:
         slots = pending[0].view(np.uint64) * multiplier
         for column in pending[1:]:

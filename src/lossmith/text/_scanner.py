@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -46,7 +47,8 @@ def split_one_end(kinds: Array) -> None:
     kinds[chosen[kinds[chosen] == POINT]] = SOLO
 
 
-class Scanner(NamedTuple):
+@dataclass(frozen=True)
+class Scanner:
     kind_of: Callable[[str], int]
     settle: Callable[[Array], None] | None = None  # makes some points and dashes solo
     edge: int = GAP
@@ -54,7 +56,7 @@ class Scanner(NamedTuple):
     def __call__(self, texts: Sequence[str], stem: Callable[[str], str] | None = None) -> Tokens:
         text = " ".join(["", *texts, " " * 8])  # so that 8 bytes can be read from the start of any token
         separators = bounds_of(lengths_of(texts) + 1)
-        letters, alphabet = _narrow(code_points(text))
+        letters, alphabet = _narrow(text)
         kinds = _kinds(self.kind_of, letters, alphabet)
         kinds[separators] = self.edge
         if self.settle is not None:
@@ -70,8 +72,11 @@ class Scanner(NamedTuple):
         return Tokens(keys, starts.searchsorted(separators))
 
 
-def _narrow(codes: Array) -> tuple[Array, Array]:
+def _narrow(text: str) -> tuple[Array, Array]:
     """The characters in the smallest integers that hold them, and the code points of those from 128 on."""
+    if text.isascii():
+        return np.frombuffer(text.encode(), np.uint8), np.empty(0, np.intp)
+    codes = code_points(text)
     at = where(codes > 127)
     wide = codes[at].astype(np.intp)
     occurs = np.zeros(wide.max(initial=0) + 1, bool)
@@ -86,7 +91,10 @@ def _narrow(codes: Array) -> tuple[Array, Array]:
 
 def _kinds(kind_of: Callable[[str], int], letters: Array, alphabet: Array) -> Array:
     of_ascii, of_code = _remembered(kind_of)
-    return np.frombuffer(of_ascii + bytes(map(of_code, alphabet.tolist())), np.uint8).take(letters)
+    table = of_ascii + bytes(map(of_code, alphabet.tolist()))
+    if letters.itemsize == 1:  # `take` would first widen each letter to 8 bytes
+        return np.frombuffer(bytearray(letters.data).translate(table.ljust(256)), np.uint8)
+    return np.frombuffer(table, np.uint8).take(letters)
 
 
 @functools.cache

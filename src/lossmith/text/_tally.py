@@ -11,7 +11,7 @@ import numpy as np
 from lossmith._backends import NUMPY, Array, Backend, DType
 from lossmith.metrics import _words
 from lossmith.metrics._protocol import Score
-from lossmith.metrics._site import Inputs, Reading, find_site
+from lossmith.metrics._site import Inputs, Reading, Site, find_site
 from lossmith.metrics._sums import Sums
 from lossmith.metrics._tally import Part
 from lossmith.metrics._words import Words
@@ -55,16 +55,24 @@ class TextSums(Sums):
     def count(self, xp: Backend, inputs: Inputs, dtype: DType) -> Words:
         return _words.split(xp, self.per_sample(inputs).sum(axis=1), dtype)
 
+    def site(self, inputs: Inputs, kept: Array) -> Site:
+        return find_site(tuple(map(_dense, inputs)), (kept,))._replace(xp=NUMPY)
+
     def init(self, like: Array | None) -> Part:
-        return super().init(np.zeros(0) if like is None else like)  # text has no precision of its own
+        return super().init(np.zeros(0) if like is None else _dense(like))  # text has no precision of its own
 
     def update(self, part: Part, inputs: Inputs) -> Part:
         counted = self.count(NUMPY, inputs, np.float64)
-        site = self.site(inputs, part["high"])._replace(xp=NUMPY)
+        site = self.site(inputs, part["high"])
         kept = self._fetch(site, part)
         total = self.combine(NUMPY, _words.recast(NUMPY, kept, np.float64), counted)
         total = _words.recast(NUMPY, total, np.float64 if site.home is NUMPY else kept.high.dtype)
         return {"high": site.send(total.high), "low": site.send(total.low)}
+
+    def of_batch(self, inputs: Inputs) -> Part:
+        if inputs.leading is not None:
+            return super().of_batch(inputs)
+        return _as_part(self.per_sample(inputs).sum(axis=1))
 
     def read(self, part: Part) -> Reading:
         site = find_site((), (part["high"],))._replace(xp=NUMPY)
@@ -76,6 +84,11 @@ class TextSums(Sums):
         if callable(options.get("tokenize")):
             options["tokenize"] = tokenizer_name(options["tokenize"], options.pop("tokenizer_name", None))
         return kind, options
+
+
+def _dense(x: Any) -> Any:
+    """TensorFlow's ragged tensors have no device, but their values do."""
+    return x.flat_values if hasattr(x, "ragged_rank") else x
 
 
 def _as_part(sums: Array) -> Part:
