@@ -60,6 +60,16 @@ def to_host(value: Any) -> Array:
     return HOST.fetch(value)
 
 
+def all_to_host(values: list[Any]) -> list[Any]:
+    """With NumPy arrays for the tensors of the first one's type. Asking about each would cost more than scoring it."""
+    first = values[0] if values else None
+    xp = backend_of(first)
+    if xp is None or not xp.is_concrete(unwrap(first)) or xp.kind(unwrap(first)) == "string":
+        return values
+    kind = type(unwrap(first))
+    return [xp.to_numpy(x) if type(x) is kind else x for x in values]
+
+
 def _unbatched(batch: Mapping[str, Any], side: str) -> list[Mapping[str, Any]]:
     columns = {key: _rows(batch[key]) for key in (*_PER_OBJECT, "image_id") if batch.get(key) is not None}
     if "labels" not in columns or not all(

@@ -8,7 +8,7 @@ import numpy as np
 from lossmith import _boxes
 from lossmith._backends import Array
 from lossmith._boxes import BoxFormat, Corners
-from lossmith.detection._images import Image, to_host
+from lossmith.detection._images import Image, all_to_host, to_host
 from lossmith.detection._masks import read_masks
 
 
@@ -31,7 +31,7 @@ class Objects:
         self._images, self._side = images, side
         self._dicts = [image.pred if side == "preds" else image.target for image in images]
         self._keys = set[str]().union(*self._dicts)
-        labels: list[Any] = [one.get("labels") for one in self._dicts]
+        labels = all_to_host([one.get("labels") for one in self._dicts])
         labels = [x if _is_plain(x) and x.ndim == 1 else self._labels_of(n) for n, x in enumerate(labels)]
         self._counts = [x.size for x in labels]
         self._starts = np.cumsum([0, *self._counts])
@@ -112,7 +112,7 @@ class Objects:
         return labels.ravel()
 
     def _column(self, key: str, *width: int, is_optional: bool = False) -> Array:
-        parts: list[Any] = [one.get(key) for one in self._dicts]
+        parts = all_to_host([one.get(key) for one in self._dicts])
         shapes = [(count, *width) for count in self._counts] if width else list(zip(self._counts))
         if [x.shape if _is_plain(x) else None for x in parts] != shapes:
             parts = [self._part(n, key, shape, is_optional) for n, shape in enumerate(shapes)]
