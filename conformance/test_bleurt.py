@@ -28,7 +28,9 @@ def tiny_port(shared_data, tmp_path_factory):
 
 
 def _on(checkpoint, backend, device):
-    return Bleurt(checkpoint, backend=backend, device="cpu" if backend == "numpy" else device, progress=False)
+    device = "cpu" if backend == "numpy" else device
+    batch_tokens = 4096 if backend == "jax" else None  # fewer shapes to compile
+    return Bleurt(checkpoint, backend=backend, device=device, batch_tokens=batch_tokens, progress=False)
 
 
 def _assert_within(tolerance, scores, expected):
@@ -65,6 +67,11 @@ def test_googles_real_index_lists_the_weights_that_we_ask_for(shared_data):
         Bleurt(shared_data / "bleurt/test_checkpoint")
 
 
+@pytest.fixture(scope="module")
+def bleurt_20_weights(shared_data):
+    return checkpoints.seeded_weights(shared_data, "BLEURT-20", layers=2)
+
+
 @pytest.mark.parametrize("form", ["port", pytest.param("google", marks=pytest.mark.tensorflow)])
 def test_two_layers_of_bleurt_20(shared_data, bleurt_20_weights, form, tmp_path, request, device):
     checkpoints.copy_settings(shared_data / "bleurt/BLEURT-20", tmp_path)
@@ -81,11 +88,6 @@ def test_two_layers_of_bleurt_20(shared_data, bleurt_20_weights, form, tmp_path,
     for backend in ["tensorflow"] if form == "google" else ["numpy", "torch", "jax"]:
         scores = checkpoints.score_ids(_on(tmp_path, backend, device), cases)
         _assert_within(1e-5, scores, [case["seeded_score_first_2_layers"] for case in cases])
-
-
-@pytest.fixture(scope="module")
-def bleurt_20_weights(shared_data):
-    return checkpoints.seeded_weights(shared_data, "BLEURT-20", layers=2)
 
 
 @pytest.fixture(scope="module")

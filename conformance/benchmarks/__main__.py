@@ -14,6 +14,7 @@ from conformance.benchmarks import (
     measure,
     metric_races,
     other_races,
+    text_races,
     torch_races,
 )
 
@@ -51,6 +52,7 @@ GROUPS = {
     "map-scaling": (detection_races.scaling, {}),
     "map-layouts": (detection_races.layouts, {}),
     "box-iou": (detection_races.overlaps, {}),
+    **{name: (races, {}) for name, races in text_races.GROUPS.items()},
     "bleurt": (bleurt_races.on_torch, {}),
     "bleurt-texts": (bleurt_races.other_texts, {}),
     "bleurt-tiny": (bleurt_races.tiny, {}),

@@ -12,9 +12,11 @@ from pathlib import Path
 import numpy as np
 import torch
 
-SECONDS_PER_RACE = 1.5
-LEAST_ROUNDS = 7
-SECONDS_PER_SAMPLE = 0.005
+SECONDS_PER_RACE = 0.4
+LEAST_ROUNDS, LEAST_ROUNDS_OF_SLOW_WORK = 7, 3
+SLOW_ROUND = 0.6  # seconds
+SECONDS_PER_SAMPLE = 0.003
+SIZED_FROM = 0.015  # seconds; quicker work needs too little memory to measure
 
 
 @dataclass(frozen=True)
@@ -31,11 +33,13 @@ def run(race, device):
     """One table row for each of our contestants."""
     contestants = race.peers | race.ours
     _require_equal_results(race, contestants)
+    gc.collect()
     times = _median_times(contestants, device)
     peer = min(race.peers, key=times.get)
-    memory = {name: _peak_bytes(contestants[name], device) for name in (peer, *race.ours)}
+    sized = device == "cuda" or times[peer] > SIZED_FROM
+    memory = {name: _peak_bytes(contestants[name], device) for name in (peer, *race.ours) if sized}
+    sized = (memory.get(peer) or 0) > 8 << 20
     for name in race.ours:
-        sized = memory[peer] is not None and memory[peer] > 8 << 20
         yield [
             race.name,
             name,
@@ -70,12 +74,12 @@ def _seconds(work, repeats, device):
 
 
 def _median_times(contestants, device):
-    repeats = {
-        name: 1 + int(SECONDS_PER_SAMPLE / _seconds(work, 2, device)) for name, work in contestants.items()
-    }
-    samples = {name: [] for name in contestants}
-    deadline, rounds = time.perf_counter() + SECONDS_PER_RACE, 0
-    while rounds < LEAST_ROUNDS or time.perf_counter() < deadline:
+    samples = {name: [_seconds(work, 1, device)] for name, work in contestants.items()}
+    repeats = {name: 1 + int(SECONDS_PER_SAMPLE / first) for name, (first,) in samples.items()}
+    is_slow = sum(first for (first,) in samples.values()) > SLOW_ROUND
+    least = LEAST_ROUNDS_OF_SLOW_WORK if is_slow else LEAST_ROUNDS
+    deadline, rounds = time.perf_counter() + SECONDS_PER_RACE, 1
+    while rounds < least or time.perf_counter() < deadline:
         for name, work in contestants.items():
             samples[name].append(_seconds(work, repeats[name], device))
         rounds += 1
@@ -84,7 +88,6 @@ def _median_times(contestants, device):
 
 def _peak_bytes(work, device):
     """How far one call raises the memory in use; None on a CPU without Linux's counters."""
-    gc.collect()
     if device == "cuda":
         torch.cuda.reset_peak_memory_stats()
         before = torch.cuda.memory_allocated()
