@@ -145,16 +145,24 @@ class Torch(Framework):
         return torch.compile(function, fullgraph=True, backend=backend)
 
 
-class TorchBlocks(Torch):
-    """Through the executor and the stated derivatives, with blocks so small that every test crosses several.
-
-    Its metrics run in torch's own operations, as they do on a GPU.
-    """
+class TorchPlain(Torch):
+    """In torch's own operations and left to autograd, as on a GPU."""
 
     compiles = False
 
     def prepare(self, monkeypatch):
-        monkeypatch.setattr("lossmith._backends.torch.Torch.prefers_numpy", False)
+        from lossmith._backends.torch import Torch
+
+        monkeypatch.setattr(Torch, "prefers_numpy", False)
+        monkeypatch.setattr(Torch, "evaluate", Torch.evaluate_whole)
+
+
+class TorchBlocks(Torch):
+    """Through the executor and the stated derivatives, with blocks so small that every test crosses several."""
+
+    compiles = False
+
+    def prepare(self, monkeypatch):
         monkeypatch.setattr("lossmith._backends.torch.MIN_EXECUTOR_SIZE", 1)
         monkeypatch.setattr("lossmith._backends.torch_executor.MAX_BLOCK_SIZE", 7)
         use_small_chunks(monkeypatch)
@@ -235,6 +243,7 @@ FRAMEWORKS = {
     "numpy-blocks": NumPyBlocks,
     "strict": Strict,
     "torch": Torch,
+    "torch-plain": TorchPlain,
     "torch-blocks": TorchBlocks,
     "jax": Jax,
     "tensorflow": TensorFlow,

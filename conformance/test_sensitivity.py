@@ -1,5 +1,7 @@
 """The suite can fail: a formula that is off by 1%, in its value or in its stated derivative, is caught."""
 
+import functools
+
 import keras
 import pytest
 import torch
@@ -8,23 +10,29 @@ from conformance import test_core_against_torch, test_keras, test_torch_samples
 from conformance.catalog import LOSSES
 from conformance.frameworks import FRAMEWORKS, Framework, Torch, TorchBlocks
 from conformance.keras_table import ROWS
-from lossmith.losses import _batch, _formula, _regression
+from lossmith.losses import _regression
+from lossmith.losses._batch import Batch
 
 
 def break_formulas(monkeypatch, value=1.0, slope=1.0):
-    apply = _formula.apply
+    reduce = Batch.reduce
 
-    def broken(*arguments):
-        losses, stated = apply(*arguments)
+    def broken(formula):
+        @functools.wraps(getattr(formula, "func", formula))  # so that it counts as built in
+        def off(xp, *inputs):
+            losses, stated = formula(xp, *inputs)
 
-        def scaled():
-            found = stated()
-            return (slope * found[0], found[1]) if isinstance(found, tuple) else slope * found
+            def scaled():
+                found = stated()
+                return (slope * found[0], found[1]) if isinstance(found, tuple) else slope * found
 
-        return value * losses, stated and scaled
+            return value * xp.spelled_out(losses), stated and scaled
 
-    for module in (_batch, _formula):
-        monkeypatch.setattr(module, "apply", broken)
+        return off
+
+    monkeypatch.setattr(
+        Batch, "reduce", lambda self, f, *rest, **more: reduce(self, broken(f), *rest, **more)
+    )
 
 
 def check_core(xp, loss):

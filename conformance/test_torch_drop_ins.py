@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 
 import lossmith.torch
-from conformance.frameworks import Torch, TorchBlocks, assert_close
+from conformance.frameworks import Torch, TorchBlocks, TorchPlain, assert_close
 from conformance.torch_table import CALLS, SHAPES
 
 ours = lossmith.torch.functional
@@ -18,7 +18,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:reduction. 'mean' divides")
 REDUCTIONS = ["mean", "sum", "none"]
 
 
-@pytest.fixture(params=[Torch, TorchBlocks], ids=["plain", "blocks"])
+@pytest.fixture(params=[Torch, TorchPlain, TorchBlocks], ids=["tiny", "plain", "blocks"])
 def host(request, device, monkeypatch):
     framework = request.param(device)
     framework.prepare(monkeypatch)

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 import lossmith.torch
-from conformance.frameworks import Torch, TorchBlocks, assert_close, dtype_name
+from conformance.frameworks import Torch, TorchBlocks, TorchPlain, assert_close, dtype_name
 
 with warnings.catch_warnings(action="ignore"), torch.backends.__allow_nonbracketed_mutation():
     from torch.testing._internal.common_methods_invocations import op_db
@@ -23,6 +23,7 @@ OPS = [op for op in op_db if op.name.removeprefix("nn.functional.") in ours.__al
 MODULES = [info for info in module_db if info.module_cls.__name__ in lossmith.torch.__all__]
 RUNS = [
     (Torch, torch.float32),
+    (TorchPlain, torch.float32),
     (TorchBlocks, torch.float64),
     *((Torch, dtype) for dtype in (torch.bfloat16, torch.complex64, torch.int64)),
 ]

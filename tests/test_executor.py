@@ -1,4 +1,4 @@
-"""The block executor against plain autograd and torch.nn, in the ways that training code uses a loss."""
+"""The fast paths of eager torch against plain autograd and torch.nn, in the ways that training code uses a loss."""
 
 import numpy as np
 import pytest
@@ -7,22 +7,31 @@ import torch.nn.functional as F
 from torch.utils.checkpoint import checkpoint
 
 from conformance.frameworks import Torch, assert_close
-from lossmith import losses
+from lossmith import losses, penalties
 from lossmith._backends.blocks import partition
-from lossmith.custom import vectorwise
+from lossmith.custom import elementwise, vectorwise
+from lossmith.torch import functional as drop_in
 
 gradient = Torch().gradient
 
 
+CLASSES = {"Tiny": 5, "Whole": 101, "OnePass": 1409}  # by the path that 1,201 rows of them take
+
+
+@pytest.fixture(params=CLASSES)
+def path(request):
+    return request.param
+
+
 @pytest.fixture
-def logits():
+def logits(path):
     torch.manual_seed(0)
-    return torch.randn(1201, 1003, requires_grad=True)  # three blocks or more, on a small machine
+    return torch.randn(1201, CLASSES[path], requires_grad=True)
 
 
 @pytest.fixture
-def labels():
-    return torch.arange(1201) % 1003
+def labels(path):
+    return torch.arange(1201) % CLASSES[path]
 
 
 def expected(logits, labels):
@@ -42,9 +51,9 @@ def test_blocks_cover_each_element_once(shape, axis, order):
     assert (visits == 1).all()
 
 
-def test_large_inputs_take_it_by_default(logits, labels):
+def test_each_size_takes_its_path(path, logits, labels):
     loss = losses.softmax_cross_entropy(logits, labels)
-    assert "OnePass" in loss.grad_fn.name()
+    assert path in loss.grad_fn.name()
     assert_close(loss, F.cross_entropy(logits.double(), labels))
 
 
@@ -54,6 +63,38 @@ def test_a_retained_graph_gives_each_backward_its_own_gradient(logits, labels):
         (factor * loss).backward(retain_graph=True)
         logits.grad.mul_(1)  # as an optimiser may, writing to the buffer that was handed over
     assert_close(logits.grad, 4.5 * expected(logits, labels))
+
+
+def test_a_second_backward_repeats_the_first_to_the_bit(logits, labels):
+    """gradcheck demands it."""
+    loss = losses.softmax_cross_entropy(logits, labels)
+    first, second = (torch.autograd.grad(loss, logits, retain_graph=True)[0] for _ in range(2))
+    assert torch.equal(first, second)
+
+
+def test_a_slope_that_is_an_input_or_the_result_stays_as_it_was(logits):
+    def exponential(xp, pred, _):
+        losses = xp.exp(pred)
+        return losses, lambda: losses
+
+    target, before = torch.rand_like(logits), logits.detach().clone()
+    copy = target.clone()
+    each = elementwise(logits, target, reduction="none").reduce(exponential)
+    (
+        3 * (each.sum() + F.sigmoid(penalties.l2(logits)) + drop_in.kl_div(logits, target, reduction="sum"))
+    ).backward()
+    assert torch.equal(target, copy)
+    assert torch.equal(logits, before)
+    assert_close(each, before.exp())
+
+
+def test_small_logits_may_be_overwritten_before_backward():
+    """As torch.nn allows."""
+    leaf, labels = torch.randn(8, 5, requires_grad=True), torch.arange(8) % 5
+    loss = losses.softmax_cross_entropy(logits := leaf * 1, labels)
+    logits.detach().zero_()
+    loss.backward()
+    assert_close(leaf.grad, expected(leaf, labels))
 
 
 def test_hooks_run_once_a_backward(logits, labels):
@@ -82,8 +123,8 @@ def test_the_result_may_be_changed_in_place(logits, labels, reduction):
     ids=["transposed", "sliced", "expanded"],
 )
 def test_strided_inputs(logits, view):
-    labels = torch.arange(len(view(logits))) % 100
-    mask = labels % 3 > 0
+    labels = torch.arange(len(view(logits))) % 3
+    mask = labels > 0
     ours = gradient(lambda x: losses.softmax_cross_entropy(view(x), labels, mask=mask), logits)
     assert_close(ours, gradient(lambda x: F.cross_entropy(view(x)[mask], labels[mask]), logits.double()))
 

@@ -14,7 +14,6 @@ from lossmith.text import Bleurt
 
 # We skip most of the last layer, so a model cut to a few layers would flatter us.
 _TINY = {"num_hidden_layers": 2, "hidden_size": 128, "num_attention_heads": 2, "intermediate_size": 512}
-_LARGE = {"num_hidden_layers": 32, "hidden_size": 1152, "num_attention_heads": 18, "intermediate_size": 4608}
 
 
 def _wmt(count, languages="de-en"):
@@ -90,10 +89,6 @@ def other_texts(device):
 
 def tiny(device):
     yield from _races_on_random_weights("size of BLEURT-Tiny", _TINY, (1, 500), device)
-
-
-def large(device):
-    yield from _races_on_random_weights("size of BLEURT-20", _LARGE, (4,), device)
 
 
 def other_backends(device):

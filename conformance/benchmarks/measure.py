@@ -2,12 +2,14 @@
 
 import ctypes
 import gc
+import random
 import re
 import statistics
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -21,46 +23,56 @@ SIZED_FROM = 0.015  # seconds; quicker work needs too little memory to measure
 
 @dataclass(frozen=True)
 class Race:
-    """Callables that do the same work and return a tuple of arrays. The fastest peer sets the ratio."""
+    """Callables that do the same work and return a tuple of arrays. The fastest peer sets the ratio.
+
+    Races of one name share a row of the table, in which each has its `column`.
+    """
 
     name: str
     ours: dict[str, Callable]
     peers: dict[str, Callable]
     tolerance: float = 1e-4
+    column: str = "Speed"
+
+
+class Result(NamedTuple):
+    name: str
+    column: str
+    peer: str | None
+    ours: list[str]
+    seconds: dict[str, float]
+    peak_bytes: dict[str, int]  # empty where too small to measure
+
+
+def one(function, *arguments, **options):
+    """A contestant with one result."""
+    return lambda: (function(*arguments, **options),)
 
 
 def run(race, device):
-    """One table row for each of our contestants."""
     contestants = race.peers | race.ours
     _require_equal_results(race, contestants)
     gc.collect()
     times = _median_times(contestants, device)
-    peer = min(race.peers, key=times.get)
-    sized = device == "cuda" or times[peer] > SIZED_FROM
+    peer = min(race.peers, key=times.get, default=None)
+    sized = peer and (device == "cuda" or times[peer] > SIZED_FROM)
     memory = {name: _peak_bytes(contestants[name], device) for name in (peer, *race.ours) if sized}
-    sized = (memory.get(peer) or 0) > 8 << 20
-    for name in race.ours:
-        yield [
-            race.name,
-            name,
-            peer,
-            _duration(times[name]),
-            _duration(times[peer]),
-            f"{times[peer] / times[name]:.2f}x",
-            f"{memory[name] / 2**20:.0f} / {memory[peer] / 2**20:.0f} = {memory[name] / memory[peer]:.2f}"
-            if sized
-            else "",
-        ]
+    memory = memory if (memory.get(peer) or 0) > 8 << 20 else {}
+    return Result(race.name, race.column, peer, list(race.ours), times, memory)
 
 
 def _require_equal_results(race, contestants):
     expected = None
     for name, work in contestants.items():
-        results = [x.detach().float().cpu().numpy() if torch.is_tensor(x) else np.asarray(x) for x in work()]
+        results = [_on_host(x) for x in work()]
         expected = expected or results
         for result, wanted in zip(results, expected, strict=True):
             if not np.abs(result - wanted).max() <= race.tolerance * np.abs(wanted).max():
                 raise AssertionError(f"{race.name}: {name} disagrees with {next(iter(contestants))}")
+
+
+def _on_host(x):
+    return x.detach().float().cpu().numpy() if torch.is_tensor(x) else np.asarray(x)
 
 
 def _seconds(work, repeats, device):
@@ -75,13 +87,19 @@ def _seconds(work, repeats, device):
 
 def _median_times(contestants, device):
     samples = {name: [_seconds(work, 1, device)] for name, work in contestants.items()}
-    repeats = {name: 1 + int(SECONDS_PER_SAMPLE / first) for name, (first,) in samples.items()}
+    repeats = {
+        name: 1
+        if first > SECONDS_PER_SAMPLE
+        else 1 + int(SECONDS_PER_SAMPLE / _seconds(contestants[name], 3, device))
+        for name, (first,) in samples.items()
+    }
     is_slow = sum(first for (first,) in samples.values()) > SLOW_ROUND
     least = LEAST_ROUNDS_OF_SLOW_WORK if is_slow else LEAST_ROUNDS
     deadline, rounds = time.perf_counter() + SECONDS_PER_RACE, 1
     while rounds < least or time.perf_counter() < deadline:
-        for name, work in contestants.items():
-            samples[name].append(_seconds(work, repeats[name], device))
+        # Shuffled, since each inherits the cache and the spinning threads of the one before.
+        for name in random.Random(rounds).sample(list(contestants), len(contestants)):
+            samples[name].append(_seconds(contestants[name], repeats[name], device))
         rounds += 1
     return {name: statistics.median(times) for name, times in samples.items()}
 
@@ -104,7 +122,3 @@ def _peak_bytes(work, device):
 
 def _status_bytes(field):
     return 1024 * int(re.search(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[1])
-
-
-def _duration(seconds):
-    return f"{seconds * 1e3:.1f} ms" if seconds >= 1e-3 else f"{seconds * 1e6:.0f} µs"

@@ -10,23 +10,18 @@ import torchmetrics.classification as tm
 import torchmetrics.functional.classification as tmf
 from torchmetrics import MetricCollection
 
-from conformance.benchmarks.measure import Race
-from conformance.metric_catalog import one_of_each, seeded
+from conformance.benchmarks.measure import Race, one
 from lossmith import metrics
-
-
-def _one(function, *arguments, **options):
-    return lambda: (function(*arguments, **options),)
 
 
 def _race(name, device, function, arrays, on_torch, on_numpy, **options):
     """`on_torch` and `on_numpy` hold the peers, as functions of (pred, target)."""
     tensors = [torch.as_tensor(x, device=device) for x in arrays]
-    ours = {"torch": _one(function, *tensors, **options)}
-    peers = {peer: _one(call, *tensors) for peer, call in on_torch.items()}
+    ours = {"torch": one(function, *tensors, **options)}
+    peers = {peer: one(call, *tensors) for peer, call in on_torch.items()}
     if device == "cpu":
-        ours["NumPy"] = _one(function, *arrays, **options)
-        peers |= {peer: _one(call, *arrays) for peer, call in on_numpy.items()}
+        ours["NumPy"] = one(function, *arrays, **options)
+        peers |= {peer: one(call, *arrays) for peer, call in on_numpy.items()}
     return Race(name, ours, peers)
 
 
@@ -151,19 +146,3 @@ def layouts(device):
     on_torch = {"torcheval": partial(te.multiclass_accuracy, k=5)}
     yield _race("top-5 accuracy, 2003x1000", device, metrics.top_k_accuracy, logits, on_torch, {})
     yield from _update_race(device, 61, 1000)
-
-
-def catalog(device):
-    """Each function on NumPy arrays, against the peer that the conformance suite holds it to."""
-    for task in ("binary", "multiclass", "one output", "vectors"):
-        for samples in (101, 500_009):
-            pred, target = [x.astype(np.float32) if x.dtype.kind == "f" else x for x in seeded(task, samples)]
-            for row in one_of_each(task):
-                if not row.is_curve and row.function not in (
-                    metrics.calibration_curve,
-                    metrics.best_threshold,
-                ):
-                    peers = {"scikit-learn or SciPy": _one(row.peer, target, pred, None, **dict(row.fixed))}
-                    yield Race(
-                        f"{row}, {samples} rows", {"NumPy": _one(row, pred, target)}, peers, tolerance=1e-3
-                    )

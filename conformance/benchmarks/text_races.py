@@ -231,14 +231,3 @@ def rouge_layouts(device):
     rust = _in_rust(THREE, tokenizer=rouge_score_rs.tokenizers.UnicodeTokenizer())
     peers = {"rouge-score-rs": partial(rust, *chinese)}
     yield from _races("2,037 Chinese pairs", partial(_our_rouge, chinese, THREE), peers)
-
-
-GROUPS = {
-    "bleu": bleu,
-    "bleu-layouts": bleu_layouts,
-    "bleu-bootstrap": significance,
-    "chrf": chrf,
-    "rouge": rouge,
-    "rouge-stemming": stemming,
-    "rouge-layouts": rouge_layouts,
-}

@@ -2,32 +2,30 @@
 
 from functools import partial
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 
 import lossmith.torch.functional as drop_in
 from conformance.benchmarks.measure import Race
-from conformance.catalog import LOSSES
 from lossmith import losses
 
 
-def _step(loss, pred):
-    def step():
+def step(loss, pred):
+    def run():
         leaf = pred.detach().requires_grad_()
         value = loss(leaf)
         value.backward()
         return value, leaf.grad
 
-    return step
+    return run
 
 
 def _race(name, pred, core, host, wrap=lambda loss: loss):
     """`host(functional, pred)` is written once, and runs on torch's functional module and on ours."""
-    ours = {"core": _step(wrap(core), pred)} if core else {}
-    ours["drop-in"] = _step(wrap(lambda x: host(drop_in, x)), pred)
+    ours = {"core": step(wrap(core), pred)} if core else {}
+    ours["drop-in"] = step(wrap(lambda x: host(drop_in, x)), pred)
     tolerance = 1e-4 if pred.dtype == torch.float32 else 3e-2
-    return Race(name, ours, {"torch.nn": _step(wrap(lambda x: host(F, x)), pred)}, tolerance)
+    return Race(name, ours, {"torch.nn": step(wrap(lambda x: host(F, x)), pred)}, tolerance)
 
 
 def _cross_entropy(shape, device, dtype, wrap, options):
@@ -120,6 +118,22 @@ def layouts(device):
     """Large inputs of other shapes, strides and dtypes."""
     yield from _main_three((1_700_003, 10), device)
     yield from _main_three((1031, 32003), device, torch.bfloat16)
+    yield from _cross_entropy((8_400_001, 2), device, torch.float32, lambda loss: loss, options=False)
+    yield from _cross_entropy((67, 250_000), device, torch.float32, lambda loss: loss, options=False)
+    logits, labels = torch.randn(4099, 4093, device=device), torch.randint(4093, (4099,), device=device)
+    soft, padded = torch.randn_like(logits).softmax(1), labels.where(labels % 10 == 0, -100)
+    for note, pred, target, options in [
+        ("transposed", logits.T.contiguous().T, labels, {}),
+        ("soft targets", logits, soft, {}),
+        ("smoothed", logits, labels, {"label_smoothing": 0.1}),
+        ("90% ignored", logits, padded, {"ignore_index": -100}),
+    ]:
+        yield _race(
+            f"softmax CE, 4099x4093, {note}",
+            pred,
+            partial(losses.softmax_cross_entropy, target=target, **options),
+            lambda f, x, target=target, options=options: f.cross_entropy(x, target, **options),
+        )
     tokens = torch.randint(50257, (3, 128), device=device)
     yield _race(
         "softmax CE, 3x129x50257, shifted by a token",
@@ -141,35 +155,7 @@ def small(device):
 
 
 def medium(device):
-    shape = (1024, 1024)
-    yield from _main_three(shape, device)
-    real, other, probs = (
-        torch.randn(shape, device=device),
-        torch.randn(shape, device=device),
-        torch.rand(shape, device=device),
-    )
-    labels, signs, truth = real.argmin(1).roll(1), other[:, 0].sign(), (other > 0).float()
-    sides = other.sign()
-    listed = other.argsort(1).where(torch.arange(1024, device=device) < 8, -1)
-    for name, pred, host in [
-        ("l1_loss", real, lambda f, x: f.l1_loss(x, other)),
-        ("huber_loss", real, lambda f, x: f.huber_loss(x, other)),
-        ("smooth_l1_loss", real, lambda f, x: f.smooth_l1_loss(x, other, beta=0.5)),
-        ("binary_cross_entropy", probs, lambda f, x: f.binary_cross_entropy(x, truth)),
-        ("nll_loss", real, lambda f, x: f.nll_loss(x, labels)),
-        ("cosine_embedding_loss", real, lambda f, x: f.cosine_embedding_loss(x, other, signs)),
-        ("multi_margin_loss", real, lambda f, x: f.multi_margin_loss(x, labels)),
-        ("multilabel_margin_loss, 8 labels", real, lambda f, x: f.multilabel_margin_loss(x, listed)),
-        ("multilabel_soft_margin_loss", real, lambda f, x: f.multilabel_soft_margin_loss(x, truth)),
-        ("soft_margin_loss", real, lambda f, x: f.soft_margin_loss(x, sides)),
-        ("hinge_embedding_loss", real, lambda f, x: f.hinge_embedding_loss(x, sides)),
-        ("margin_ranking_loss", real, lambda f, x: f.margin_ranking_loss(x, probs, sides)),
-        ("triplet_margin_loss", real, lambda f, x: f.triplet_margin_loss(x, other, sides)),
-        ("kl_div", -probs, lambda f, x: f.kl_div(x, probs, reduction="batchmean")),
-        ("poisson_nll_loss", real, lambda f, x: f.poisson_nll_loss(x, truth)),
-        ("gaussian_nll_loss", real, lambda f, x: f.gaussian_nll_loss(x, other, probs)),
-    ]:
-        yield _race(f"{name}, 1024x1024", pred, None, host)
+    yield from _main_three((1024, 1024), device)
 
 
 def ctc(device):
@@ -205,7 +191,7 @@ def _linear_race(rows, features, classes, device, note="", ignored=0.0, **option
     labels = torch.randint(classes, (rows,), device=device)
     labels[torch.rand(rows, device=device) < ignored] = -100
 
-    def step(loss, **more):
+    def layer_step(loss, **more):
         def run():
             hidden, kernel = (x.detach().requires_grad_() for x in layer)
             value = loss(hidden, kernel, labels, **options, **more)
@@ -217,34 +203,18 @@ def _linear_race(rows, features, classes, device, note="", ignored=0.0, **option
     return Race(
         f"linear CE, {rows}x{features} into {classes}{note}",
         {
-            "core": step(losses.linear_cross_entropy, ignore_index=-100),
-            "drop-in": step(drop_in.linear_cross_entropy),
+            "core": layer_step(losses.linear_cross_entropy, ignore_index=-100),
+            "drop-in": layer_step(drop_in.linear_cross_entropy),
         },
-        {"unfused torch": step(lambda h, k, y, **o: F.cross_entropy(F.linear(h, k), y, **o))},
+        {"unfused torch": layer_step(lambda h, k, y, **o: F.cross_entropy(F.linear(h, k), y, **o))},
     )
-
-
-def catalog(device):
-    """Every form of every core loss, against the nearest thing in torch."""
-
-    def tensor(x):
-        return torch.as_tensor(x, device=device, dtype=torch.float32 if x.dtype.kind == "f" else None)
-
-    for loss in LOSSES:
-        pred, target = map(tensor, loss.inputs((1500, 700)))
-        options = {k: tensor(v) if isinstance(v, np.ndarray) else v for k, v in loss.options(700).items()}
-        ours, peer = (
-            _step(lambda x, f=f, t=target, o=options: f(x, t, reduction="mean", **o), pred)
-            for f in (loss, partial(loss.call, loss.peer))
-        )
-        yield Race(f"{loss}, 1500x700", {"core": ours}, {"torch": peer})
 
 
 def compiled(device):
     def wrap(loss):
         return torch.compile(loss, fullgraph=True, dynamic=False)
 
-    for shape in [(64, 10), (4096, 4096)]:
+    for shape in [(64, 10), (1024, 1024), (4096, 4096)]:
         for race in _main_three(shape, device, wrap=wrap):
             torch.compiler.reset()  # the races share code objects, and would hit the recompile limit
             yield race

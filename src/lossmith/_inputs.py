@@ -10,7 +10,7 @@ _REAL_KINDS = ("real floating", "integral", "bool")
 
 def convert(xp: Backend, value: Any, like: Array) -> Array:
     """`value` as an array of real numbers, of the backend and device of `like`."""
-    array = xp.convert(unwrap(value), like)
+    array = xp.convert(value if type(value) is type(like) else unwrap(value), like)
     if xp.kind(array) not in _REAL_KINDS:
         raise TypeError(f"Expected real numbers, got {array.dtype}.")
     return array
@@ -29,7 +29,7 @@ def working_dtype(xp: Backend, given: tuple[Any, ...], arrays: tuple[Array, ...]
     A framework's arrays outrank host arrays, which outrank Python numbers: data is float64 in the
     latter two without anyone having chosen it.
     """
-    if all(array.dtype != xp.float64 for array in arrays):
+    if xp.float64 not in [array.dtype for array in arrays]:
         return xp.float32
     floats = [
         (_rank_of(value), array.dtype == xp.float64)

@@ -8,7 +8,7 @@ import dataclasses
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from lossmith._backends import Array, Backend, backend_of, find_backend, pytree_children
+from lossmith._backends import Array, Backend, Square, backend_of, find_backend, pytree_children
 from lossmith._backends.autograph import unconverted
 from lossmith._inputs import convert, working_dtype
 from lossmith.losses._batch import Batch
@@ -58,7 +58,7 @@ def _absolute(xp: Backend, x: Array, _: None) -> Terms:
 
 
 def _square(xp: Backend, x: Array, _: None) -> Terms:
-    return xp.square(x), lambda: (x, 2)
+    return Square(x), lambda: (x, 2)
 
 
 def _total(params: Any, formula: Formula) -> Array:

@@ -7,7 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from lossmith._backends.generic import Array, Backend, DType, Kernel, Layer, Slope, backend_for_library
+from lossmith._backends.generic import (
+    Array,
+    Backend,
+    DType,
+    Kernel,
+    Layer,
+    Slope,
+    Square,
+    backend_for_library,
+)
 from lossmith._backends.numpy import NUMPY
 from lossmith._extras import require
 
@@ -19,6 +28,7 @@ __all__ = [
     "Kernel",
     "Layer",
     "Slope",
+    "Square",
     "backend_named",
     "backend_of",
     "find_backend",

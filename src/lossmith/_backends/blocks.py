@@ -53,16 +53,18 @@ def run_blocks(
 
     def weighted_losses(index: Index) -> Array:  # a function, so that its temporaries die with the block
         losses, slope, weight = kernel(xp, *[block_of(operand, index) for operand in operands])
+        result = xp.reduced(losses, weight, None if divisor is None else 1)
         if write_gradient is not None:
             assert slope is not None
+            del losses  # the slope can then take its place in the cache
             write_gradient(index, slope(), weight)
-        return losses if weight is None else losses * weight
+        return result
 
     keep_temporaries_on_heap()
     if divisor is not None:
         total = 0.0  # a double, so that many blocks add up without loss
         for index in blocks:
-            part = xp.sum(weighted_losses(index))
+            part = weighted_losses(index)
             total += float(part)
         return xp.scalar(total / divisor, part.dtype, part)
     first = weighted_losses(blocks[0])

@@ -47,6 +47,12 @@ class Softmax(NamedTuple):
     total: Array = None
 
 
+class Square(NamedTuple):
+    """Stands for losses that are `root` squared, whose sum needs no array of squares."""
+
+    root: Array
+
+
 class Layer(NamedTuple):
     """Stands for the logits hidden @ kernel.T + bias."""
 
@@ -190,6 +196,10 @@ class Backend:
         """1 where `x` is positive and 0 elsewhere, in the dtype of `x`."""
         return self.astype(x > 0, x.dtype)
 
+    def reaches(self, x: Array, least: float) -> Array:
+        """`step`, for x >= least."""
+        return self.astype(x >= least, x.dtype)
+
     def relu(self, x: Array) -> Array:
         """max(x, 0), with gradient 0 at 0."""
         return self.where(x <= 0, 0.0, x)
@@ -221,9 +231,25 @@ class Backend:
     def sigmoid(self, x: Array) -> Array:
         return self.exp(self.where(x > 0, 0.0, x) - self.softplus_excess(x))
 
+    def add_product(self, x: Array, a: Any, b: Array) -> Array:
+        """x + a * b, where `a` may be a number. May write into `x`, so pass a temporary of the full shape."""
+        return x + a * b
+
+    def deduct(self, x: Array, y: Array) -> Array:
+        """x - y. May write into `x` too."""
+        return x - y
+
+    def scale(self, x: Array, factor: Any) -> Array:
+        """x * factor. May write into `x` too."""
+        return x * factor
+
     def weigh(self, weight: Array, x: Array) -> Array:
         """weight * x, where 0 times infinity is 0."""
         return weight * self.where((weight == 0) & (self.abs(x) == math.inf), 0.0, x)
+
+    def add_weighed(self, x: Array, weight: Array, y: Array) -> Array:
+        """x + weigh(weight, y). May write into `x` too."""
+        return x + self.weigh(weight, y)
 
     # Along the class axis. Labels keep that axis, with length 1.
 
@@ -400,7 +426,7 @@ class Backend:
     ) -> Array:
         """`evaluate`, never in blocks."""
         losses, _, weight = kernel(self, *operands)
-        return self._reduced(losses if weight is None else losses * weight, divisor)
+        return self.reduced(losses, weight, divisor)
 
     def evaluate_layer(
         self, kernel: Kernel, layer: Layer, rows: Sequence[Array], shared: Sequence[Array], divisor: Any
@@ -417,13 +443,25 @@ class Backend:
 
         constants = [*shared, layer.kernel, layer.bias]
         losses = self.map_chunks(losses_of, [layer.hidden, *rows], constants, layer.rows_per_chunk)
-        return self._reduced(losses, divisor)
+        return self.reduced(losses, None, divisor)
 
-    def _reduced(self, losses: Array, divisor: Any) -> Array:
+    def reduced(self, losses: Array | Square, weight: Array | None, divisor: Any) -> Array:
+        """The weighted losses; or, given a `divisor`, their sum divided by it."""
         if divisor is None:
-            return losses
-        total = self.sum(losses)
+            return self.spelled_out(losses) if weight is None else self.spelled_out(losses) * weight
+        if weight is None and type(losses) is Square:
+            total = self.sum_of_squares(losses.root)
+        elif weight is None:
+            total = self.sum(losses)
+        else:
+            total = self.sum(self.spelled_out(losses) * weight)
         return total if type(divisor) is int and divisor == 1 else self.divide_by(total, divisor)
+
+    def spelled_out(self, losses: Array | Square) -> Array:
+        return self.square(losses.root) if type(losses) is Square else losses
+
+    def sum_of_squares(self, x: Array) -> Array:
+        return self.sum(self.square(x))
 
     def divide_by(self, x: Array, divisor: Any) -> Array:
         """x / divisor, for a 0-d array or a Python number of any size."""

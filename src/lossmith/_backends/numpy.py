@@ -1,5 +1,6 @@
 """NumPy, which also serves lists and pandas columns."""
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -7,17 +8,21 @@ from typing import Any
 import numpy as np
 
 from lossmith._backends.blocks import Index, block_of, keep_temporaries_on_heap, partition, run_blocks
-from lossmith._backends.generic import LONGEST_RUNNING_SUM, Array, Backend, DType, Kernel
+from lossmith._backends.generic import LONGEST_RUNNING_SUM, Array, Backend, DType, Kernel, Softmax
 from lossmith._backends.host import as_numpy
 from lossmith._backends.threads import map_on_cores
 
 BLOCK_SIZE = 1 << 16
+
+FEW = 1 << 11
+_SHORT_AXIS = 16
 
 _KINDS = {"b": "bool", "i": "integral", "u": "integral", "f": "real floating"}
 
 
 class NumPy(Backend):
     name = "NumPy"
+    differentiates = False
 
     def convert(self, value: Any, like: Array) -> Array:
         return as_numpy(value)
@@ -35,6 +40,8 @@ class NumPy(Backend):
         return True
 
     def bounds(self, x: Array) -> tuple[float, float]:
+        if x.size < FEW:  # arg-reductions start faster, and also find a NaN
+            return x.item(x.argmin()), x.item(x.argmax())
         return x.min().item(), x.max().item()
 
     def are_indices(self, x: Array, length: int) -> bool:
@@ -43,15 +50,17 @@ class NumPy(Backend):
     # The array's own methods skip a layer of Python that shows on small inputs.
 
     def sum(self, x: Array, axis: int | tuple[int, ...] | None = None, keepdims: bool = False) -> Array:
+        if _is_short(x, axis):
+            return _by_columns(np.add, x, keepdims)
         if axis is None or x.size <= LONGEST_RUNNING_SUM or x.dtype != np.float32:
-            return x.sum(axis, keepdims=keepdims)
+            return np.add.reduce(x, axis, keepdims=keepdims)
         is_innermost = axis in (-1, x.ndim - 1) and x.strides[-1] == x.itemsize
         if is_innermost or (isinstance(axis, int) and x.shape[axis] == x.size):  # summed pairwise
             return x.sum(axis, keepdims=keepdims)
         return x.sum(axis, np.float64, keepdims=keepdims).astype(np.float32)
 
     def max(self, x: Array, axis: int | None = None, keepdims: bool = False) -> Array:
-        return x.max(axis, keepdims=keepdims)
+        return _by_columns(np.maximum, x, keepdims) if _is_short(x, axis) else x.max(axis, keepdims=keepdims)
 
     def argmax(self, x: Array, axis: int | None = None, keepdims: bool = False) -> Array:
         return x.argmax(axis, keepdims=keepdims)
@@ -89,7 +98,45 @@ class NumPy(Backend):
 
     def weigh(self, weight: Array, x: Array) -> Array:
         product = weight * x
-        return super().weigh(weight, x) if np.isnan(product).any() else product
+        return super().weigh(weight, x) if np.count_nonzero(np.isnan(product)) else product
+
+    def add_product(self, x: Array, a: Any, b: Array) -> Array:
+        x += a * b
+        return x
+
+    def deduct(self, x: Array, y: Array) -> Array:
+        x -= y
+        return x
+
+    def scale(self, x: Array, factor: Any) -> Array:
+        x *= factor
+        return x
+
+    def sum_of_squares(self, x: Array) -> Array:
+        flat = x.ravel("K")
+        if flat.size <= LONGEST_RUNNING_SUM:
+            return flat.dot(flat)
+        whole = flat.size // LONGEST_RUNNING_SUM * LONGEST_RUNNING_SUM
+        rows, rest = flat[:whole].reshape(-1, LONGEST_RUNNING_SUM), flat[whole:]
+        return np.vecdot(rows, rows).sum() + rest.dot(rest)
+
+    def log_softmax(self, x: Array, axis: int, labels: Array | None = None) -> Softmax:
+        return super().log_softmax(np.asfortranarray(x) if _is_short(x, axis) else x, axis, labels)
+
+    def sigmoid(self, x: Array) -> Array:
+        return 1 / (1 + np.exp(-x))
+
+    def pick(self, x: Array, labels: Array, axis: int) -> Array:
+        if axis == 1 and labels.shape == (len(x), 1):
+            return x[_rows(len(x)), labels]
+        return super().pick(x, labels, axis)
+
+    def put(self, x: Array, labels: Array, value: Any, axis: int) -> Array:
+        if axis == 1 and x.ndim == 2 and len(labels) == len(x):
+            x[_rows(len(x)), labels] = value
+        else:
+            np.put_along_axis(x, labels, value, axis)
+        return x
 
     def maximum(self, a: Any, b: Any) -> Array:
         return np.maximum(a, b)
@@ -189,6 +236,21 @@ class NumPy(Backend):
         with self.quiet():
             blocks = partition(first.shape, first.strides, axis, BLOCK_SIZE)
             return run_blocks(self, kernel, operands, axis, divisor and float(divisor), blocks)
+
+
+@functools.lru_cache(8)
+def _rows(count: int) -> Array:
+    return np.arange(count)[:, None]
+
+
+def _is_short(x: Array, axis: Any) -> bool:
+    """Whether NumPy would spend its time in starting a loop for each row of a matrix."""
+    return x.ndim == 2 and axis in (1, -1) and 1 < x.shape[1] <= _SHORT_AXIS < len(x)
+
+
+def _by_columns(operation: np.ufunc, x: Array, keepdims: bool) -> Array:
+    reduced = operation.reduce(np.ascontiguousarray(x.T))
+    return reduced[:, None] if keepdims else reduced
 
 
 def _overwrite_in_blocks(function: Callable[[Array], Array], x: Array) -> Array:

@@ -6,13 +6,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from lossmith._backends import torch_executor, torch_lattice, torch_linear
+from lossmith._backends import torch_executor, torch_lattice, torch_linear, torch_whole
 from lossmith._backends.generic import Array, Kernel, Layer
 from lossmith._backends.numpy import NUMPY
-from lossmith._backends.torch_namespace import Operations, is_eager_cpu, is_transformed
+from lossmith._backends.torch_namespace import PLAIN_TYPES, Operations, is_eager_cpu, is_transformed
 
-#: Below this many elements, autograd on the plain formula is faster than entering the executor.
-MIN_EXECUTOR_SIZE = 1 << 12
+#: Below this many elements, an operation is mostly overhead, and NumPy's is a third of torch's.
+MIN_EXECUTOR_SIZE = 1 << 13
 
 
 class Torch(Operations):
@@ -20,12 +20,18 @@ class Torch(Operations):
         return is_eager_cpu(x) and x.numel() >= MIN_EXECUTOR_SIZE
 
     def evaluate(self, kernel: Kernel, operands: Sequence[Array], axis: int | None, divisor: Any) -> Array:
-        if not self.uses_blocks(operands[0]) or _needs_autograd(*operands[1:], divisor):
+        first = operands[0]
+        if not is_eager_cpu(first) or _needs_autograd(*operands[1:], divisor):
             return self.evaluate_whole(kernel, operands, axis, divisor)
-        return torch_executor.evaluate(kernel, operands, axis, None if divisor is None else float(divisor))
+        job = kernel, axis, None if divisor is None else float(divisor)
+        if first.numel() < MIN_EXECUTOR_SIZE:
+            return torch_whole.on_numpy(job, operands)
+        if torch_executor.fits_cache(first):
+            return torch_whole.on_torch(job, operands)
+        return torch_executor.evaluate(job, operands)
 
     def map_elements(self, function: Callable[..., Array], operands: Sequence[Array]) -> Array:
-        if _needs_autograd(*operands):
+        if not is_eager_cpu(operands[0]) or _needs_autograd(*operands):
             return function(self, *operands)
         with NUMPY.quiet():
             result = NUMPY.map_elements(function, [self.to_numpy(x) for x in operands])
@@ -47,10 +53,13 @@ class Torch(Operations):
 
 
 def _needs_autograd(*others: Any) -> bool:
-    """Whether the call asks for more than the backward gradient that a fast path finds."""
-    tensors = [x for x in others if isinstance(x, Tensor)]
-    tracked = torch.is_grad_enabled() and any(x.requires_grad for x in tensors)
-    return tracked or is_transformed() or not all(map(is_eager_cpu, tensors))
+    """Whether an eager call asks for more than the backward gradient that a fast path finds."""
+    for x in others:
+        if isinstance(x, Tensor) and (
+            type(x) not in PLAIN_TYPES or not x.is_cpu or (x.requires_grad and torch.is_grad_enabled())
+        ):
+            return True
+    return is_transformed()
 
 
 TORCH = Torch()

@@ -1,7 +1,7 @@
 """The block executor's tie to autograd: on eager CPU tensors it finds value and gradient in one pass."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 import torch
@@ -17,50 +17,56 @@ MAX_BLOCK_SIZE = 1 << 20
 _FRESH_PAGES_FROM = 32 << 20  # bytes; glibc recycles smaller allocations
 
 
-def evaluate(kernel: Kernel, operands: Sequence[Array], axis: int | None, divisor: float | None) -> Array:
+#: The kernel, axis and divisor of `Backend.evaluate`.
+Job: TypeAlias = tuple[Kernel, int | None, float | None]
+
+
+def fits_cache(x: Tensor) -> bool:
+    """Whether blocks would cost more in calls than they save in trips to memory."""
+    return x.numel() <= MAX_BLOCK_SIZE + MAX_BLOCK_SIZE // 2
+
+
+def evaluate(job: Job, operands: Sequence[Array]) -> Array:
     if operands[0].requires_grad and torch.is_grad_enabled():
-        return _OnePass.apply(kernel, axis, divisor, *operands)  # type: ignore[no-untyped-call]
-    return run(kernel, operands, axis, divisor, gradient=None)
+        return _OnePass.apply(job, *operands)  # type: ignore[no-untyped-call]
+    return run(job, operands, gradient=None)
+
+
+def replayed(job: Job, operands: Sequence[Array], upstream: Tensor) -> Tensor:
+    """The gradient by plain autograd."""
+    (kernel, axis, divisor), (first, *others) = job, operands
+    (gradient,) = replay(lambda x: PLAIN.evaluate(kernel, [x, *others], axis, divisor), [first], upstream)
+    return cast(Tensor, gradient)
 
 
 class _OnePass(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, kernel: Kernel, axis: int | None, divisor: float | None, *operands: Array) -> Array:
+    def forward(ctx: Any, job: Job, *operands: Array) -> Array:
         gradient = _gradient_buffer(operands[0])
-        result = run(kernel, operands, axis, divisor, gradient)
-        ctx.job, ctx.spent = (kernel, axis, divisor), False
+        result = run(job, operands, gradient)
+        ctx.job, ctx.spent = job, False
         ctx.save_for_backward(gradient, *operands)
         return result
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
-        gradient, *operands = ctx.saved_tensors
-        kernel, axis, divisor = ctx.job
+        buffer, *operands = ctx.saved_tensors
         if needs_replay(upstream) or not is_eager_cpu(upstream):
-            first, *others = operands
-            (gradient,) = replay(
-                lambda x: PLAIN.evaluate(kernel, [x, *others], axis, divisor), [first], upstream
-            )
+            gradient = replayed(ctx.job, operands, upstream)
         else:
             if ctx.spent:  # the first backward over this retained graph gave the buffer away
-                gradient = _gradient_buffer(operands[0])
-                run(kernel, operands, axis, divisor, gradient)
+                buffer = _gradient_buffer(operands[0])
+                run(ctx.job, operands, buffer)
             # Through `.data`, autograd takes the buffer without a copy and sees no saved tensor change.
-            ctx.spent, gradient = True, gradient.data
+            ctx.spent, gradient = True, buffer.data
             if upstream.ndim or upstream.item() != 1:
                 gradient.mul_(upstream)
-        return None, None, None, gradient, *[None] * (len(operands) - 1)
+        return None, gradient, *[None] * (len(operands) - 1)
 
 
-def run(
-    kernel: Kernel,
-    operands: Sequence[Array],
-    axis: int | None,
-    divisor: float | None,
-    gradient: Tensor | None,
-) -> Array:
+def run(job: Job, operands: Sequence[Array], gradient: Tensor | None) -> Array:
     """`Backend.evaluate` in blocks. Writes the gradient of the first operand, if given a place for it."""
-    first, threads = operands[0], torch.get_num_threads()
+    (kernel, axis, divisor), first, threads = job, operands[0], torch.get_num_threads()
     size = min(threads * BLOCK_SIZE_PER_THREAD, MAX_BLOCK_SIZE)
     if axis is not None:
         size = max(size, threads * first.shape[axis])  # torch shares out whole rows among its threads
@@ -111,9 +117,10 @@ def _gradient_buffer(x: Tensor) -> Tensor:
 
 def large_buffer(x: Tensor, dtype: torch.dtype) -> Tensor:
     """Uninitialised memory laid out like `x`. NumPy asks the kernel for huge pages and torch does not."""
+    if x.numel() * dtype.itemsize < _FRESH_PAGES_FROM:
+        return torch.empty_like(x, dtype=dtype, device="cpu")
     memory = np.empty(x.numel() * dtype.itemsize + 64, dtype=np.uint8)
     aligned = torch.from_numpy(memory[-memory.ctypes.data % 64 :])
-    if len(memory) > _FRESH_PAGES_FROM:
-        aligned[::512].zero_()  # all threads fault pages in at once; block by block they would take turns
+    aligned[::512].zero_()  # all threads fault pages in at once; block by block they would take turns
     strides = x.stride() if x.is_contiguous() else torch.empty_like(x, device="meta").stride()
     return aligned.new_empty(0, dtype=dtype).set_(aligned.untyped_storage(), 0, x.shape, strides)

@@ -79,7 +79,7 @@ def _sweep(
             logits += layer.bias
         operands = [logits, *(x if x is None else x[part] for x in rows), *shared]
         # Each block's gradient replaces its logits.
-        results.append(run(kernel, operands, 1, divisor, gradient=logits if any(wanted) else None))
+        results.append(run((kernel, 1, divisor), operands, gradient=logits if any(wanted) else None))
         if upstream is not None:
             logits *= upstream[part] if divisor is None else upstream
         if of_hidden is not None:

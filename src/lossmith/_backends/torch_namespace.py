@@ -13,8 +13,11 @@ from torch.autograd import forward_ad
 from torch.utils.checkpoint import checkpoint
 
 from lossmith._backends import normal
-from lossmith._backends.generic import Array, Backend, DType, Softmax
+from lossmith._backends.generic import LONGEST_RUNNING_SUM, Array, Backend, DType, Softmax
 from lossmith._backends.host import as_numpy
+from lossmith._backends.numpy import FEW, NUMPY
+
+PLAIN_TYPES = (Tensor, torch.nn.Parameter)
 
 _LOG2_E = math.log2(math.e)
 _SAME_WIDTH_INTEGER = {torch.float32: torch.int32, torch.float64: torch.int64}
@@ -25,7 +28,7 @@ def is_eager_cpu(x: Tensor) -> bool:
     """Whether `x` is an ordinary CPU tensor, outside every trace and torch.func transform."""
     return (
         not torch.compiler.is_compiling()
-        and type(x) in (Tensor, torch.nn.Parameter)
+        and type(x) in PLAIN_TYPES
         and x.is_cpu
         and not torch._C._are_functorch_transforms_active()
         and not torch._C._len_torch_dispatch_stack()
@@ -113,7 +116,7 @@ class Operations(Backend):
 
     def convert(self, value: Any, like: Tensor) -> Tensor:
         if isinstance(value, Tensor):
-            tensor = value if value.device == like.device else value.to(like.device)
+            tensor = value if value.is_cpu and like.is_cpu else value.to(like.device)
         elif torch.compiler.is_compiling():
             tensor = torch.as_tensor(np.asarray(value), device=like.device)
         else:
@@ -153,6 +156,8 @@ class Operations(Backend):
         return is_eager_cpu(x)
 
     def bounds(self, x: Tensor) -> tuple[float, float]:
+        if x.numel() < FEW:
+            return NUMPY.bounds(self.to_numpy(x.detach()))
         least, greatest = torch.aminmax(x.detach())  # also drops a tangent, which torch 2.11 would refuse
         return least.item(), greatest.item()
 
@@ -247,14 +252,44 @@ class BlockOperations(Operations):
         return x.sigmoid()
 
     def log_softmax(self, x: Tensor, axis: int, labels: Tensor | None = None) -> Softmax:
-        return Backend.log_softmax(self, x, axis, labels)
+        shifted = x - x.amax(axis, True)
+        if labels is None:
+            wanted, exps = shifted, self.exp(shifted)
+        else:
+            wanted, exps = shifted.gather(axis, labels), shifted.mul_(_LOG2_E).exp2_()
+        total = exps.sum(axis, True)
+        return Softmax(wanted.sub_(total.log()), exps, total)
 
     def step(self, x: Tensor) -> Tensor:
         return torch.gt(x, 0, out=torch.empty_like(x))
 
     def weigh(self, weight: Tensor, x: Tensor) -> Array:
         product = weight * x
-        return super().weigh(weight, x) if math.isnan(product.sum()) else product
+        return super().weigh(weight, x) if math.isnan(product.sum().item()) else product
+
+    def add_product(self, x: Tensor, a: Any, b: Tensor) -> Tensor:
+        return x.addcmul_(a, b) if isinstance(a, Tensor) else x.add_(b, alpha=a)
+
+    def deduct(self, x: Tensor, y: Tensor) -> Tensor:
+        return x.sub_(y)
+
+    def scale(self, x: Tensor, factor: Any) -> Tensor:
+        return x.mul_(factor)
+
+    def add_weighed(self, x: Tensor, weight: Tensor, y: Tensor) -> Array:
+        return x.addcmul_(weight, y) if math.isfinite(y.sum().item()) else super().add_weighed(x, weight, y)
+
+    def reaches(self, x: Tensor, least: float) -> Tensor:
+        return torch.ge(x, least, out=torch.empty_like(x))
+
+    def softplus(self, x: Tensor) -> Tensor:
+        return self.softplus_excess(x).add_(x.relu())
+
+    def sum_of_squares(self, x: Tensor) -> Tensor:
+        flat = x.reshape(-1)
+        whole = len(flat) // LONGEST_RUNNING_SUM * LONGEST_RUNNING_SUM
+        norms = torch.linalg.vector_norm(flat[:whole].view(-1, LONGEST_RUNNING_SUM), dim=1)
+        return (norms if whole == len(flat) else torch.cat([norms, flat[whole:]])).square_().sum()
 
     def one_hot(self, labels: Tensor, like: Tensor, axis: int) -> Tensor:
         return torch.zeros_like(like).scatter_(axis, labels, 1.0)

@@ -28,6 +28,7 @@ from lossmith.losses._categorical import LOG_PROBABILITIES, LOGITS, reduce_log_l
 from lossmith.losses._divergence import relative_entropy
 from lossmith.losses._entry import number, per_class, set_labels, weight_of_truth
 from lossmith.losses._focal import binary_focus, box_cox_cost, focal_cost
+from lossmith.losses._formula import Terms
 
 
 @unconverted
@@ -176,9 +177,11 @@ def categorical_generalized_cross_entropy(y_true: Any, y_pred: Any, q: float) ->
 
 @unconverted
 def kl_divergence(y_true: Any, y_pred: Any) -> Array:
-    def formula(xp: Backend, pred: Array, target: Array) -> Array:
+    def formula(xp: Backend, pred: Array, target: Array) -> Terms:
         pred, target = (xp.clip(x, keras.config.epsilon(), 1.0) for x in (pred, target))
-        return xp.sum(relative_entropy(xp, xp.log(pred), target, log_target=False)[0], axis=-1)
+        return xp.sum(
+            relative_entropy(xp, xp.log(pred), target, log_target=False)[0], axis=-1, keepdims=True
+        ), None
 
     batch = broadcast_batch(y_true, y_pred, -1)
     return returned(batch, batch.reduce(formula), batch.pred)

@@ -105,20 +105,27 @@ class Batch:
         xp, axis, dtype, has_labels = self.xp, self.axis, self.dtype, self.has_labels
         arrays = [x if x is None else self._parameter(x) for x in parameters]
         # The tests hold the built-in formulas to what these two guards check, so those are spared the cost.
-        guard = self.mask is not None and not (xp.is_concrete(self.pred) and is_built_in(formula))
-        whole = (
-            xp.uses_blocks(self.pred)
-            and not is_built_in(formula)
-            and not runs_in_blocks(xp, formula, [self.pred, self.target, *arrays], axis, dtype, has_labels)
-        )
+        built_in, is_wide = is_built_in(formula), dtype == xp.float64
+        guard = self.mask is not None and not (built_in and xp.is_concrete(self.pred))
+        if built_in:
+            whole = formula is _as_given
+        else:
+            inputs = [self.pred, self.target, *arrays]
+            whole = not (
+                xp.uses_blocks(self.pred) and runs_in_blocks(xp, formula, inputs, axis, dtype, has_labels)
+            )
 
         def kernel(
             xp: Backend, pred: Array, target: Array, weight: Array, mask: Array, *parameters: Array
         ) -> tuple[Array, Slope, Array | None]:
+            dtype = xp.float64 if is_wide else xp.float32  # a backend may hand the work to another
             pred = neutral(xp, pred, mask, dtype)
             if target is not None and not has_labels:
                 target = neutral(xp, target, mask, dtype)
-            weight = _effective_weight(xp, weight, mask, dtype)
+            if weight is not None:
+                weight = neutral(xp, weight, mask, dtype)
+            elif mask is not None:
+                weight = xp.astype(mask, dtype)
             valid = None if pred_range is None else check_range(xp, pred, pred_range)
             if target_range is not None and not has_labels:
                 valid = both(valid, check_range(xp, target, target_range))
@@ -126,8 +133,10 @@ class Batch:
                 nan = _nan_unless(xp, valid, axis, dtype)
                 weight = nan if weight is None else weight * nan
             inputs = pred, target, *parameters
-            terms = guarded(xp, formula, inputs, axis, mask) if guard else apply(xp, formula, inputs, axis)
-            return *terms, weight
+            if guard:
+                return *guarded(xp, formula, inputs, axis, mask), weight
+            losses, slope = formula(xp, *inputs) if built_in else apply(xp, formula, inputs, axis)
+            return losses, slope, weight
 
         operands = (self.pred, self.target, self.weight, self.mask, *arrays)
         evaluate = xp.evaluate_whole if whole else self._evaluate
@@ -145,7 +154,7 @@ class Batch:
             total = evaluate(kernel, operands, axis, 1)
             return total, xp.scalar(weight, dtype, total) if isinstance(weight, int) else weight
         # Dividing by infinity makes the mean of nothing 0, and its gradient too.
-        if isinstance(weight, int | float) or xp.is_readable(weight):
+        if isinstance(weight, (int, float)) or xp.is_readable(weight):
             if weight:
                 return evaluate(kernel, operands, axis, weight)
             return evaluate(kernel, operands, axis, math.inf) + (math.nan if self.nan_if_empty else 0.0)
@@ -188,7 +197,10 @@ class Batch:
             def kernel(xp: Backend, weight: Array, mask: Array) -> tuple[Array, Slope, None]:
                 return neutral(xp, weight, mask, dtype), None, None
 
-            total = xp.evaluate(kernel, (xp.broadcast_to(weight, tuple(spanned)), mask), None, 1)
+            weight = xp.broadcast_to(weight, tuple(spanned))
+            total = (xp.evaluate if xp.uses_blocks(weight) else xp.evaluate_whole)(
+                kernel, (weight, mask), None, 1
+            )
         return (
             total if isinstance(repeats, int) and repeats == 1 else total * xp.scalar(repeats, dtype, total)
         )
@@ -204,13 +216,7 @@ class Batch:
 
 
 def _as_given(xp: Backend, losses: Array, _: None) -> Terms:
-    return losses, lambda: xp.ones_like(losses)
-
-
-def _effective_weight(xp: Backend, weight: Array | None, mask: Array | None, dtype: DType) -> Array | None:
-    if weight is None:
-        return None if mask is None else xp.astype(mask, dtype)
-    return neutral(xp, weight, mask, dtype)
+    return losses, None
 
 
 def _nan_unless(xp: Backend, valid: Array, axis: int | None, dtype: DType) -> Array:

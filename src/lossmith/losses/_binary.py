@@ -55,7 +55,7 @@ def sigmoid_log_loss(
     xp: Backend, logits: Array, target: Array, pos_weight: Array | None = None, *, smoothing: float = 0.0
 ) -> Terms:
     # mass * softplus(x) - positive * x, with softplus split into step(x) * x and a small excess, so that
-    # nothing cancels. Adding in place keeps a block's temporaries in cache.
+    # nothing cancels.
     target = _smooth(target, smoothing)
     positive = target if pos_weight is None else pos_weight * target
     mass = None if pos_weight is None else positive + (1 - target)
@@ -63,14 +63,9 @@ def sigmoid_log_loss(
     def by_mass(x: Array) -> Array:
         return x if mass is None else mass * x
 
-    def slope() -> Array:
-        miss = by_mass(xp.sigmoid(logits))
-        miss -= positive
-        return miss
-
-    losses = xp.weigh(by_mass(xp.step(logits)) - positive, logits)
-    losses += by_mass(xp.softplus_excess(logits))
-    return losses, slope
+    wrong_side = xp.deduct(by_mass(xp.step(logits)), positive)
+    losses = xp.add_weighed(by_mass(xp.softplus_excess(logits)), wrong_side, logits)
+    return losses, lambda: xp.deduct(by_mass(xp.sigmoid(logits)), positive)
 
 
 @unconverted
@@ -101,7 +96,7 @@ def binary_log_loss(
     target = _smooth(target, smoothing)
     positive, negative = target if pos_weight is None else pos_weight * target, 1 - target
     return (
-        _log_loss(positive, negative, log_probability(xp, probs), log_complement(xp, probs)),
+        _log_loss(xp, positive, negative, log_probability(xp, probs), log_complement(xp, probs)),
         lambda: negative * log_probability_slope(xp, 1 - probs) - positive * log_probability_slope(xp, probs),
     )
 
@@ -121,12 +116,12 @@ def capped_binary_log_loss(
         capped = variance < least_variance
         tangent, probs = xp.keep(capped, slope) * (probs - fixed), xp.where(capped, fixed, probs)
     log_p, log_q = xp.clip(xp.log(probs), least_log), xp.clip(xp.log1p(-probs), least_log)
-    losses = _log_loss(target, 1 - target, log_p, log_q)
+    losses = _log_loss(xp, target, 1 - target, log_p, log_q)
     return losses if tangent is None else losses + tangent, lambda: slope
 
 
-def _log_loss(positive: Array, negative: Array, log_p: Array, log_q: Array) -> Array:
-    return -(positive * log_p + negative * log_q)
+def _log_loss(xp: Backend, positive: Array, negative: Array, log_p: Array, log_q: Array) -> Array:
+    return xp.scale(xp.add_product(xp.scale(log_p, positive), negative, log_q), -1)
 
 
 def _smooth(target: Array, smoothing: float) -> Array:

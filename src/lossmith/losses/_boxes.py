@@ -1,12 +1,12 @@
 """Losses on the overlap of boxes."""
 
-from functools import partial
 from typing import Any, Unpack
 
 from lossmith import _boxes
-from lossmith._backends import Array, Backend
+from lossmith._backends import Array
 from lossmith._backends.autograph import unconverted
 from lossmith._boxes import BoxFormat, Similarity
+from lossmith._inputs import neutral
 from lossmith.losses._batch import Reduce
 from lossmith.losses._entry import vectorwise
 
@@ -68,10 +68,10 @@ def _box_loss(
         with batch.xp.quiet():
             is_inverted = _boxes.sides(batch.xp.astype(boxes, batch.dtype, copy=False), box_format) < 0
         batch.require(~is_inverted, f"A {name} box {_boxes.inversion(box_format)}")
-    return batch.reduce(partial(_shortfall, similarity=similarity, box_format=box_format))
-
-
-def _shortfall(
-    xp: Backend, pred: Array, target: Array, *, similarity: Similarity, box_format: BoxFormat
-) -> Array:
-    return 1 - similarity(xp, _boxes.corners(pred, box_format), _boxes.corners(target, box_format))
+    xp = batch.xp
+    with xp.quiet():
+        both = [
+            _boxes.corners(neutral(xp, x, batch.mask, batch.dtype), box_format)
+            for x in (batch.pred, batch.target)
+        ]
+        return batch.reduce_given(xp.expand_dims(1 - similarity(xp, *both), axis=-1))

@@ -80,10 +80,7 @@ def _logits_of_distribution(xp: Backend, logits: Array, target: Array, *, axis: 
     losses, _ = _logs_of_distribution(xp, log_p, target, axis=axis)
 
     def slope() -> Array:
-        miss = exps  # updated in place, which keeps a block's temporaries in cache
-        miss *= xp.sum(target, axis=axis, keepdims=True) / total
-        miss -= target
-        return miss
+        return xp.deduct(xp.scale(exps, xp.sum(target, axis=axis, keepdims=True) / total), target)
 
     return losses, slope
 
@@ -137,18 +134,19 @@ def reduce_log_loss(
         return batch.reduce(of_label, weight, **reduce_options)
 
     def of_distribution(xp: Backend, pred: Array, target: Array, class_weight: Array | None) -> Terms:
-        if has_labels:
-            target = xp.one_hot(target, pred, axis)
         if smoothing:
             classes = xp.shape(pred)[axis]
             share = smoothing / (
                 classes if isinstance(classes, int) else xp.scalar(classes, pred.dtype, pred)
             )
-            target = (1 - smoothing) * target
-            target += share
-        return scale.of_distribution(
-            xp, pred, target if class_weight is None else class_weight * target, axis=axis
-        )
+            if has_labels:
+                target = xp.put(xp.full_like(pred, share), target, 1 - smoothing + share, axis)
+            else:
+                target = (1 - smoothing) * target
+                target += share
+        if class_weight is not None:
+            target = xp.scale(target, class_weight) if smoothing else target * class_weight
+        return scale.of_distribution(xp, pred, target, axis=axis)
 
     if class_weight is not None and batch.divides_by_weight:
         batch.share = weight_of_truth(batch, class_weight)

@@ -1,6 +1,7 @@
 """Losses that draw embeddings of one kind together, and push the others away."""
 
 import math
+from collections.abc import Callable
 from functools import partial
 from typing import Any, Unpack
 
@@ -45,8 +46,15 @@ def triplet(
     margin, norm = number(margin, "margin"), partial(_norm, p=number(p, "p", low=1), axis=batch.vector_axis)
 
     def formula(xp: Backend, anchor: Array, positive: Array, negative: Array) -> Terms:
-        near, far = norm(xp, anchor - positive), norm(xp, anchor - negative)
-        return triplet_hinge(xp, near, far, norm(xp, positive - negative) if swap else None, margin=margin)
+        (near, near_slope), (far, far_slope) = norm(xp, anchor - positive), norm(xp, anchor - negative)
+        swapped = norm(xp, positive - negative)[0] if swap else None
+        losses, _ = triplet_hinge(xp, near, far, swapped, margin=margin)
+
+        def slope() -> tuple[Array, Array]:
+            share = 1.0 if swapped is None else (1 + xp.sign(swapped - far)) / 2  # of `far` in the minimum
+            return xp.add_product(near_slope(), -share, far_slope()), xp.step(losses)
+
+        return losses, slope
 
     return batch.reduce(formula, partner(batch, negative, "negative"))
 
@@ -54,16 +62,30 @@ def triplet(
 def triplet_hinge(
     xp: Backend, near: Array, far: Array, swapped: Array | None, *, margin: float, steep: bool = False
 ) -> Terms:
-    return ramp(xp, margin + near - (far if swapped is None else xp.minimum(far, swapped)), steep)[0], None
+    return ramp(xp, margin + near - (far if swapped is None else xp.minimum(far, swapped)), steep)
 
 
-def _norm(xp: Backend, x: Array, *, p: float, axis: int) -> Array:
-    """With gradient 0 at 0."""
-    if p in (1, math.inf):
-        return (xp.sum if p == 1 else xp.max)(xp.abs(x), axis=axis, keepdims=True)
+def _norm(xp: Backend, x: Array, *, p: float, axis: int) -> tuple[Array, Callable[[], Array]]:
+    """The p-norm and its derivative, which is 0 at 0."""
+    if p == 1:
+        return xp.sum(xp.abs(x), axis=axis, keepdims=True), lambda: xp.sign(x)
+    if p == math.inf:
+        top = xp.max(xp.abs(x), axis=axis, keepdims=True)
+
+        def shared_among_ties() -> Array:
+            tied = xp.reaches(xp.abs(x) - top, 0.0)
+            return xp.sign(x) * tied / xp.sum(tied, axis=axis, keepdims=True)
+
+        return top, shared_among_ties
     scale = inverse_magnitude(xp, x, axis)  # so that the powers neither overflow nor vanish
-    total = xp.sum(xp.square(x * scale) if p == 2 else xp.abs(x * scale) ** p, axis=axis, keepdims=True)
-    return xp.where(total == 0, 0.0, xp.where(total == 0, 1.0, total) ** (1 / p) / scale)
+    x = xp.scale(x, scale)
+    total = xp.sum(xp.square(x) if p == 2 else xp.abs(x) ** p, axis=axis, keepdims=True)
+    root = xp.where(total == 0, 1.0, total) ** (1 / p)
+
+    def slope() -> Array:
+        return xp.scale(x if p == 2 else xp.sign(x) * xp.abs(x) ** (p - 1), root ** (1 - p))
+
+    return xp.where(total == 0, 0.0, root / scale), slope
 
 
 @unconverted

@@ -89,7 +89,7 @@ def _cosine(xp: Backend, a: Array, b: Array, axis: int, inverse_length: Callable
     over_a = inverse_length(xp.sum(xp.square(a), axis=axis, keepdims=True))
     over_b = inverse_length(xp.sum(xp.square(b), axis=axis, keepdims=True))
     cos = xp.sum(a * b, axis=axis, keepdims=True) * over_a * over_b
-    return cos, lambda: (b * (over_a * over_b) - a * (cos * over_a * over_a), 1)
+    return cos, lambda: (xp.add_product(b * (over_a * over_b), -cos * over_a * over_a, a), 1)
 
 
 def exact_cosine(xp: Backend, a: Array, b: Array, *, axis: int) -> _Stated:

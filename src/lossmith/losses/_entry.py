@@ -32,7 +32,8 @@ def elementwise(pred: Array, target: Array, ignore_index: int | None = None, /, 
     xp, pred, target, dtype = enter_loss(pred, target, options)
     target = pair(xp, pred, target)
     batch = Batch(xp, pred, target, dtype, None, **options)
-    batch.mask = both(batch.mask, not_ignored(xp, target, ignore_index))
+    if ignore_index is not None:
+        batch.mask = both(batch.mask, not_ignored(xp, target, ignore_index))
     return batch
 
 

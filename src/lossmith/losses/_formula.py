@@ -23,6 +23,7 @@ def is_built_in(formula: Formula) -> bool:
 def apply(xp: Backend, formula: Formula, inputs: Sequence[Array], axis: int | None) -> Terms:
     """The formula's terms, with one loss an item in the rank of the prediction."""
     losses, slope = _terms(formula(xp, *inputs))
+    losses = xp.spelled_out(losses)
     shape, found = tuple(inputs[0].shape), tuple(losses.shape)
     if axis is None:
         fits = shapes_agree(shape, found)

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import Unpack
 
-from lossmith._backends import Array, Backend
+from lossmith._backends import Array, Backend, Square
 from lossmith._backends.autograph import unconverted
 from lossmith._inputs import neutral
-from lossmith._values import Range, smallest_normal
+from lossmith._values import Range
 from lossmith.losses._batch import Batch, Reduce
 from lossmith.losses._entry import elementwise, number, partner
 from lossmith.losses._formula import Formula, Terms
@@ -61,7 +61,7 @@ def binary_hinge(
 ) -> Terms:
     excess, active = ramp(xp, margin - sign * scores, steep)
     if squared:
-        return xp.square(excess), lambda: (sign * excess, -2)
+        return Square(excess), lambda: (sign * excess, -2)
     return excess, lambda: (sign * active(), -1)
 
 
@@ -105,12 +105,12 @@ def distance_contrast(
 def ramp(xp: Backend, x: Array, steep: bool) -> tuple[Array, Callable[[], Array]]:
     """max(x, 0) and its derivative, which at 0 is 0 in the core, and 1 in a `steep` host."""
     if steep:
-        return xp.clip(x, 0.0), lambda: xp.step(x + smallest_normal(xp, x))
+        return xp.clip(x, 0.0), lambda: xp.reaches(x, 0.0)
     return xp.relu(x), lambda: xp.step(x)
 
 
 def signs(xp: Backend, target: Array) -> Array:
-    return 2 * xp.step(target) - 1
+    return xp.deduct(xp.scale(xp.step(target), 2), 1)
 
 
 def reduce_signed(batch: Batch, formula: Formula, **settings: float) -> Array:

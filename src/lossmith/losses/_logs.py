@@ -21,7 +21,7 @@ def log_probability(xp: Backend, p: Array) -> Array:
 def log_probability_slope(xp: Backend, p: Array) -> Array:
     """The derivative of `log_probability`: 1 / p, and 0 where p has been raised."""
     tiny = smallest_normal(xp, p)
-    return (1 - xp.step(tiny - p)) / xp.clip(p, tiny)
+    return xp.reaches(p, tiny) / xp.clip(p, tiny)
 
 
 def log_complement(xp: Backend, p: Array) -> Array:

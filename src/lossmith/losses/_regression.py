@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Unpack, cast
 
-from lossmith._backends import Array, Backend
+from lossmith._backends import Array, Backend, Square
 from lossmith._backends.autograph import unconverted
 from lossmith._inputs import resolve_axis
 from lossmith._values import Range, smallest_normal
@@ -26,7 +26,7 @@ def mse(pred: Array, target: Array, **options: Unpack[Reduce]) -> Array:
 
 def squared_error(xp: Backend, pred: Array, target: Array) -> Terms:
     error = pred - target
-    return xp.square(error), lambda: (error, 2)
+    return Square(error), lambda: (error, 2)
 
 
 @unconverted
@@ -77,7 +77,7 @@ def huber(pred: Array, target: Array, *, delta: float = 1.0, **options: Unpack[R
 def huber_error(xp: Backend, pred: Array, target: Array, *, delta: float) -> Terms:
     error = pred - target
     clipped = xp.clip(error, -delta, delta)
-    return clipped * (error - 0.5 * clipped), lambda: clipped
+    return xp.scale(xp.add_product(error, -0.5, clipped), clipped), lambda: clipped
 
 
 @unconverted
@@ -98,7 +98,10 @@ def log_cosh_error(xp: Backend, pred: Array, target: Array) -> Terms:
     error = pred - target
     near = xp.clip(error, -_LINEAR_BEYOND, _LINEAR_BEYOND)
     # cosh(x) = 1 + 2 sinh(x / 2)^2 keeps small errors from rounding away.
-    return xp.log1p(2 * xp.square(xp.sinh(0.5 * near))) + xp.abs(error - near), lambda: xp.tanh(error)
+    half = xp.sinh(0.5 * near)
+    excess = xp.scale(2 * half, half)
+    losses = xp.log1p(excess) + xp.abs(error - near)
+    return losses, lambda: xp.sinh(near) / (1 + excess)
 
 
 @unconverted
@@ -134,7 +137,7 @@ def msle(pred: Array, target: Array, **options: Unpack[Reduce]) -> Array:
 
 def squared_log_error(xp: Backend, pred: Array, target: Array) -> Terms:
     error = xp.log1p(pred) - xp.log1p(target)
-    return xp.square(error), lambda: (error / (1 + pred), 2)
+    return Square(error), lambda: (error / (1 + pred), 2)
 
 
 @unconverted

@@ -87,27 +87,30 @@ def smooth_l1_loss(
     if beta < 0:
         raise RuntimeError(f"beta must not be negative, got {beta}.")
     formula = partial(huber_error, delta=float(beta)) if beta else absolute_error
-    weight = None if beta in (0, 1) else 1 / float(beta)
-    return _regression(formula, input, target, weight, reduction_name(reduction, size_average, reduce), True)
+    reduction = reduction_name(reduction, size_average, reduce)
+    return _regression(formula, input, target, None, reduction, divisor=float(beta or 1))
 
 
 def _regression(
     formula: Formula,
     input: Tensor,
     target: Tensor,
-    weight: Tensor | float | None,
+    weight: Tensor | None,
     reduction: str,
     by_count: bool = False,
+    divisor: float = 1,
 ) -> Tensor:
     dtype = result_type(input, target)
-    if isinstance(weight, Tensor):
+    if weight is not None:
         if weight.shape != input.shape:
             raise ValueError("Weights and input must have the same size.")
         dtype = torch.promote_types(dtype, weight.dtype)
     input, target = broadcast_pair(input, target, warn_at=4)
-    factor = from_the_right(weight, input) if isinstance(weight, Tensor) else weight
-    batch = make_batch(input, target, dtype, reduction, weight=factor, by_count=by_count)
-    return returned(batch.reduce(formula), dtype)
+    batch = make_batch(
+        input, target, dtype, reduction, weight=from_the_right(weight, input), by_count=by_count
+    )
+    loss = batch.reduce(formula)
+    return returned(loss if divisor == 1 else loss / divisor, dtype)
 
 
 def poisson_nll_loss(
