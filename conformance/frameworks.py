@@ -208,6 +208,12 @@ class TensorFlow(Framework):
     differentiates = True
     compiles = True
 
+    def prepare(self, monkeypatch):
+        """In TensorFlow's own operations, as on a GPU. Unprepared, eager losses run on NumPy."""
+        from lossmith._backends.tensorflow import TensorFlow
+
+        monkeypatch.setattr(TensorFlow, "evaluate", TensorFlow.evaluate_whole)
+
     def has_gpu(self):
         import tensorflow as tf
 

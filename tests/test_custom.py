@@ -74,8 +74,8 @@ def test_a_formula_must_keep_its_items(xp, formula):
 
 
 def test_large_inputs_take_the_fast_path():
-    pred = torch.rand(100, 100).add(0.5).requires_grad_()
-    assert "Whole" in gamma_deviance(pred, torch.ones(100, 100)).grad_fn.name()
+    pred = torch.rand(1300, 1300).add(0.5).requires_grad_()
+    assert "OnePass" in gamma_deviance(pred, torch.ones(1300, 1300)).grad_fn.name()
 
 
 @pytest.mark.parametrize("tracked", [False, True])

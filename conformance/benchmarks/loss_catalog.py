@@ -90,8 +90,8 @@ def torch_drop_ins(device, compiled=False):
             (pred, *rest), options = _converted(partial(torch.as_tensor, device=device), *made)
             torch.compiler.reset()  # the races share code objects, and would hit the recompile limit
             ours, peer = (
-                step(wrap(lambda x, f=getattr(host, call.function), r=rest, o=options: f(x, *r, **o)), pred)
-                for host in (drop_in, F)
+                step(wrap(lambda x, f=f, r=rest, o=options: f(x, *r, **o)), pred)
+                for f in (getattr(drop_in, call.function), getattr(F, call.function))
             )
             yield Race(call.function, {"drop-in": ours}, {"torch.nn": peer}, _tolerance(call), size)
 
@@ -188,7 +188,8 @@ def tensorflow(device, mode):
             inputs = [tf.constant(_single(x)) for x in row.inputs((count, classes))]
             mine, theirs = (getattr(host.losses, row.name)(**row.options) for host in (lossmith.keras, keras))
             ours = {"drop-in": traced(mine, inputs)}
-            if row.core and row.pred != "distribution":  # there, `core` also imitates Keras's renormalising
+            # The other cores imitate Keras's renormalising, or lack its clipping.
+            if row.core and row.pred != "distribution" and "Focal" not in row.name:
                 ours = {"core": traced(lambda y, x, core=row.core: core(x, y), inputs)} | ours
             name = row.name + ", logits" * ("from_logits" in row.options)
             yield Race(name, ours, {"keras": traced(theirs, inputs)}, 1e-3, size)

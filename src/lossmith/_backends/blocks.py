@@ -4,6 +4,7 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -76,6 +77,13 @@ def run_blocks(
     for index in blocks[1:]:
         result[index] = weighted_losses(index)
     return result
+
+
+def as_factors(stated: Any, weight: Array | None, divisor: float | None) -> tuple[Array, Any]:
+    """The gradient, from what a `Slope` returned, as a full array and a smaller one or a number."""
+    slope, factor = stated if type(stated) is tuple else (stated, 1.0)
+    factor = factor if divisor is None else factor / divisor
+    return slope, factor if weight is None else weight * factor
 
 
 @functools.cache

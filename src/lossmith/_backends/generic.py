@@ -255,10 +255,10 @@ class Backend:
 
     def log_softmax(self, x: Array, axis: int, labels: Array | None = None) -> Softmax:
         """The log of the softmax: all of it, or its entry at each label."""
-        shifted = x - self.stop_gradient(self.max(x, axis=axis, keepdims=True))
-        exps = self.exp(shifted)
+        top = self.stop_gradient(self.max(x, axis=axis, keepdims=True))
+        exps = self.exp(shifted := x - top)
         total = self.sum(exps, axis=axis, keepdims=True)
-        wanted = shifted if labels is None else self.pick(shifted, labels, axis)
+        wanted = shifted if labels is None else self.pick(x, labels, axis) - top
         return Softmax(wanted - self.log(total), exps, total)
 
     def positions(self, like: Array, axis: int) -> Array:
@@ -297,6 +297,10 @@ class Backend:
         return edges[1:] - edges[:-1]
 
     # Along the rows of a matrix
+
+    def column_dots(self, a: Array, b: Array) -> Array:
+        """The dot product of each column of `a` with that of `b`."""
+        return self.sum(a * b, axis=0)
 
     def sort_flagged(self, x: Array, flags: Array) -> tuple[Array, Array]:
         """Each row of `x` in order, and the booleans that go with its entries. Ties come in any order."""

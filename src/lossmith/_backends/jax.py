@@ -10,6 +10,7 @@ import jax.numpy as jnp
 
 from lossmith._backends.generic import Array, Backend, DType
 from lossmith._backends.host import as_numpy
+from lossmith._backends.numpy import NUMPY
 
 _TERMS_PER_PARTIAL_SUM = 1024
 
@@ -50,8 +51,7 @@ class Jax(Backend):
         return self.is_concrete(x) and all(device.platform == "cpu" for device in x.devices())
 
     def bounds(self, x: Array) -> tuple[float, float]:
-        array = as_numpy(x)
-        return array.min().item(), array.max().item()
+        return NUMPY.bounds(as_numpy(x))
 
     def stop_gradient(self, x: Array) -> Array:
         return jax.lax.stop_gradient(x)

@@ -1,5 +1,6 @@
 """NumPy, which also serves lists and pandas columns."""
 
+import contextlib
 import functools
 import math
 from collections.abc import Callable, Sequence
@@ -7,8 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from lossmith._backends.blocks import Index, block_of, keep_temporaries_on_heap, partition, run_blocks
-from lossmith._backends.generic import LONGEST_RUNNING_SUM, Array, Backend, DType, Kernel, Softmax
+from lossmith._backends.blocks import (
+    Index,
+    as_factors,
+    block_of,
+    keep_temporaries_on_heap,
+    partition,
+    run_blocks,
+)
+from lossmith._backends.generic import LONGEST_RUNNING_SUM, Array, Backend, DType, Kernel, Slope
 from lossmith._backends.host import as_numpy
 from lossmith._backends.threads import map_on_cores
 
@@ -45,7 +53,8 @@ class NumPy(Backend):
         return x.min().item(), x.max().item()
 
     def are_indices(self, x: Array, length: int) -> bool:
-        return bool(x.view(np.uint64).max() < length)  # one pass, in which negative numbers are huge
+        unsigned = x.view(np.uint64)  # one pass, in which negative numbers are huge
+        return bool((unsigned.item(unsigned.argmax()) if x.size < FEW else unsigned.max()) < length)
 
     # The array's own methods skip a layer of Python that shows on small inputs.
 
@@ -53,7 +62,7 @@ class NumPy(Backend):
         if _is_short(x, axis):
             return _by_columns(np.add, x, keepdims)
         if axis is None or x.size <= LONGEST_RUNNING_SUM or x.dtype != np.float32:
-            return np.add.reduce(x, axis, keepdims=keepdims)
+            return x.sum(axis, keepdims=keepdims)
         is_innermost = axis in (-1, x.ndim - 1) and x.strides[-1] == x.itemsize
         if is_innermost or (isinstance(axis, int) and x.shape[axis] == x.size):  # summed pairwise
             return x.sum(axis, keepdims=keepdims)
@@ -91,7 +100,7 @@ class NumPy(Backend):
         return np.maximum(x, 0)
 
     def clip(self, x: Array, min: float | None = None, max: float | None = None) -> Array:
-        return x.clip(min, max)
+        return np.maximum(x, min) if max is None and min is not None else x.clip(min, max)
 
     def softplus_excess(self, x: Array) -> Array:
         return np.log1p(np.exp(-np.abs(x)))
@@ -114,14 +123,14 @@ class NumPy(Backend):
 
     def sum_of_squares(self, x: Array) -> Array:
         flat = x.ravel("K")
-        if flat.size <= LONGEST_RUNNING_SUM:
-            return flat.dot(flat)
-        whole = flat.size // LONGEST_RUNNING_SUM * LONGEST_RUNNING_SUM
-        rows, rest = flat[:whole].reshape(-1, LONGEST_RUNNING_SUM), flat[whole:]
-        return np.vecdot(rows, rows).sum() + rest.dot(rest)
+        return _dot(flat, flat)
 
-    def log_softmax(self, x: Array, axis: int, labels: Array | None = None) -> Softmax:
-        return super().log_softmax(np.asfortranarray(x) if _is_short(x, axis) else x, axis, labels)
+    def column_dots(self, a: Array, b: Array) -> Array:
+        return _dot(a[:, 0], b[:, 0])[None] if a.shape[1] == 1 else super().column_dots(a, b)
+
+    def add_weighed(self, x: Array, weight: Array, y: Array) -> Array:
+        x += self.weigh(weight, y)
+        return x
 
     def sigmoid(self, x: Array) -> Array:
         return 1 / (1 + np.exp(-x))
@@ -231,16 +240,61 @@ class NumPy(Backend):
 
     def evaluate(self, kernel: Kernel, operands: Sequence[Array], axis: int | None, divisor: Any) -> Array:
         first = operands[0]
+        kernel = in_fast_layout(kernel, first, axis)
         if not self.uses_blocks(first):
             return self.evaluate_whole(kernel, operands, axis, divisor)
         with self.quiet():
             blocks = partition(first.shape, first.strides, axis, BLOCK_SIZE)
             return run_blocks(self, kernel, operands, axis, divisor and float(divisor), blocks)
 
+    def evaluate_with_gradient(
+        self, kernel: Kernel, operands: Sequence[Array], axis: int | None, divisor: float | None
+    ) -> tuple[Array, Array] | None:
+        """`evaluate`, and the gradient of its sum; None if the kernel states no slope."""
+        first = operands[0]
+        gradient = np.empty(first.shape, np.float32 if first.dtype != np.float64 else np.float64)
+
+        def sloped(xp: Backend, *block: Array) -> tuple[Array, Slope, Array | None]:
+            losses, slope, weight = kernel(xp, *block)
+            if slope is None:
+                raise _NoSlopeError
+            return losses, slope, weight
+
+        def write(index: Index, stated: Array, weight: Array | None) -> None:
+            np.multiply(*as_factors(stated, weight, divisor), out=block_of(gradient, index))
+
+        blocks = partition(first.shape, first.strides, axis, BLOCK_SIZE)
+        with self.quiet(), contextlib.suppress(_NoSlopeError):
+            result = run_blocks(self, sloped, operands, axis, divisor, blocks, write)
+            return result, gradient.astype(result.dtype, copy=False)
+        return None
+
+
+class _NoSlopeError(Exception):
+    pass
+
 
 @functools.lru_cache(8)
 def _rows(count: int) -> Array:
     return np.arange(count)[:, None]
+
+
+def _dot(a: Array, b: Array) -> Array:
+    """In short runs, since BLAS adds the terms in turn."""
+    if len(a) <= LONGEST_RUNNING_SUM:
+        return a.dot(b)
+    whole = len(a) // LONGEST_RUNNING_SUM * LONGEST_RUNNING_SUM
+    runs = np.vecdot(a[:whole].reshape(-1, LONGEST_RUNNING_SUM), b[:whole].reshape(-1, LONGEST_RUNNING_SUM))
+    return runs.sum() + a[whole:].dot(b[whole:])
+
+
+def in_fast_layout(kernel: Kernel, first: Array, axis: int | None) -> Kernel:
+    """With short rows stored column by column, so that NumPy's inner loops run down the long axis."""
+    if not _is_short(first, axis):
+        return kernel
+    return lambda xp, pred, target, *others: kernel(
+        xp, np.asfortranarray(pred), target if target is None else np.asfortranarray(target), *others
+    )
 
 
 def _is_short(x: Array, axis: Any) -> bool:

@@ -10,10 +10,11 @@ from typing import Any
 
 import tensorflow as tf
 
-from lossmith._backends import tensorflow_loops, tensorflow_namespace
+from lossmith._backends import tensorflow_eager, tensorflow_loops, tensorflow_namespace
 from lossmith._backends.autograph import unconverted
-from lossmith._backends.generic import Array, Backend, DType, Softmax
+from lossmith._backends.generic import Array, Backend, DType, Kernel, Softmax
 from lossmith._backends.host import as_numpy
+from lossmith._backends.numpy import NUMPY
 
 
 class TensorFlow(Backend):
@@ -64,8 +65,7 @@ class TensorFlow(Backend):
         return bool(tf.executing_eagerly()) and "CPU" in x.device
 
     def bounds(self, x: Array) -> tuple[float, float]:
-        array = as_numpy(x)
-        return array.min().item(), array.max().item()
+        return NUMPY.bounds(as_numpy(x))
 
     def stop_gradient(self, x: Array) -> Array:
         return tf.stop_gradient(x)
@@ -139,6 +139,11 @@ class TensorFlow(Backend):
         replicas = context.num_replicas_in_sync
         stacked = x[None] if replicas == 1 else context.all_gather(x[None], 0)
         return tf.ensure_shape(stacked, (replicas, *x.shape))
+
+    def evaluate(self, kernel: Kernel, operands: Sequence[Array], axis: int | None, divisor: Any) -> Array:
+        on_host = self.prefers_numpy and all(self.is_readable(x) for x in operands if x is not None)
+        result = tensorflow_eager.evaluate(kernel, operands, axis, divisor) if on_host else None
+        return self.evaluate_whole(kernel, operands, axis, divisor) if result is None else result
 
     def divide_by(self, x: Array, divisor: Any) -> Array:
         return x / self.scalar(divisor, x.dtype, x)

@@ -20,7 +20,7 @@ add, subtract, multiply, divide = tf.add, tf.subtract, tf.multiply, tf.divide
 pow, reciprocal, sqrt, square = tf.pow, tf.math.reciprocal, tf.sqrt, tf.square
 exp, expm1, log, log1p = tf.exp, tf.math.expm1, tf.math.log, tf.math.log1p
 sin, cos, tan, asin, acos, atan, atan2 = tf.sin, tf.cos, tf.tan, tf.asin, tf.acos, tf.atan, tf.atan2
-sinh, cosh, tanh, asinh, acosh, atanh = tf.sinh, tf.cosh, tf.tanh, tf.asinh, tf.acosh, tf.atanh
+cosh, tanh, asinh, acosh, atanh = tf.cosh, tf.tanh, tf.asinh, tf.acosh, tf.atanh
 equal, not_equal = tf.equal, tf.not_equal
 greater, greater_equal, less, less_equal = tf.greater, tf.greater_equal, tf.less, tf.less_equal
 logical_and, logical_or, logical_not = tf.logical_and, tf.logical_or, tf.logical_not
@@ -93,6 +93,10 @@ maximum, minimum = _sharing_ties(tf.maximum), _sharing_ties(tf.minimum)
 
 def logaddexp(a: Array, b: Array) -> Array:
     return tf.reduce_logsumexp(tf.stack([a + zeros_like(b), b + zeros_like(a)]), 0)
+
+
+def sinh(x: Array) -> Array:
+    return 0.5 * (expm1(x) - expm1(-x))  # tf.sinh and its gradient are not vectorised
 
 
 def log2(x: Array) -> Array:

@@ -55,8 +55,10 @@ class Torch(Operations):
 def _needs_autograd(*others: Any) -> bool:
     """Whether an eager call asks for more than the backward gradient that a fast path finds."""
     for x in others:
-        if isinstance(x, Tensor) and (
-            type(x) not in PLAIN_TYPES or not x.is_cpu or (x.requires_grad and torch.is_grad_enabled())
+        if (
+            x is not None
+            and isinstance(x, Tensor)
+            and (type(x) not in PLAIN_TYPES or not x.is_cpu or (x.requires_grad and torch.is_grad_enabled()))
         ):
             return True
     return is_transformed()

@@ -134,8 +134,10 @@ class Operations(Backend):
         return contextlib.nullcontext()
 
     def to_numpy(self, x: Tensor) -> Array:
-        x = x.float() if x.dtype == torch.bfloat16 else x
-        return x.numpy(force=x.requires_grad or not x.is_cpu or x.is_neg() or x.is_conj())  # which is slower
+        try:
+            return (x.detach() if x.requires_grad else x).numpy()
+        except (TypeError, RuntimeError):  # bfloat16, another device, or a lazily negated view
+            return (x.float() if x.dtype == torch.bfloat16 else x).numpy(force=True)
 
     def kind(self, x: Tensor) -> str:
         dtype = x.dtype
@@ -157,9 +159,12 @@ class Operations(Backend):
 
     def bounds(self, x: Tensor) -> tuple[float, float]:
         if x.numel() < FEW:
-            return NUMPY.bounds(self.to_numpy(x.detach()))
+            return NUMPY.bounds(self.to_numpy(x))
         least, greatest = torch.aminmax(x.detach())  # also drops a tangent, which torch 2.11 would refuse
         return least.item(), greatest.item()
+
+    def are_indices(self, x: Tensor, length: int) -> bool:
+        return NUMPY.are_indices(x.numpy(), length) if x.numel() < FEW else super().are_indices(x, length)
 
     def stop_gradient(self, x: Tensor) -> Tensor:
         return x.detach()

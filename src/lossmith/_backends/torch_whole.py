@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lossmith._backends.blocks import keep_temporaries_on_heap
+from lossmith._backends.blocks import as_factors, keep_temporaries_on_heap
 from lossmith._backends.generic import Array, Backend
-from lossmith._backends.numpy import NUMPY
+from lossmith._backends.numpy import NUMPY, in_fast_layout
 from lossmith._backends.torch_executor import Job, replayed
 from lossmith._backends.torch_namespace import BLOCK, PLAIN, is_eager_cpu, needs_replay
 
@@ -48,15 +48,15 @@ def _run(xp: Backend, job: Job, operands: Sequence[Array], tracked: bool) -> tup
     if not tracked or stated is None:
         return result, None, None
     del losses  # the slope can then take its place in the cache
-    slope, factor = found if type(found := stated()) is tuple else (found, 1.0)
-    factor = factor if divisor is None else factor / divisor
-    return result, slope, factor if weight is None else weight * factor
+    return result, *as_factors(stated(), weight, divisor)
 
 
 @np.errstate(all="ignore")
 def _in_numpy(job: Job, operands: Sequence[Array], tracked: bool) -> tuple[Tensor, Array]:
+    kernel, axis, divisor = job
+    arrays = [x if x is None else PLAIN.to_numpy(x) for x in operands]
     result, slope, factor = _run(
-        NUMPY, job, [x if x is None else PLAIN.to_numpy(x) for x in operands], tracked
+        NUMPY, (in_fast_layout(kernel, arrays[0], axis), axis, divisor), arrays, tracked
     )
     gradient = None if slope is None else torch.from_numpy(np.asarray(np.multiply(slope, factor, order="C")))
     return torch.from_numpy(np.asarray(result)), gradient

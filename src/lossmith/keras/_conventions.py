@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import Any, ClassVar
 
 import keras
@@ -13,9 +14,10 @@ from keras.src.losses.loss import reduce_weighted_values, squeeze_or_expand_to_s
 
 from lossmith._backends import Array, Backend, find_backend
 from lossmith._backends.autograph import unconverted
+from lossmith._backends.blocks import as_factors
 from lossmith._inputs import both, precision_of, resolve_axis, shapes_agree, without
 from lossmith.losses._batch import Batch
-from lossmith.losses._formula import Formula
+from lossmith.losses._formula import Formula, Terms
 
 _HALF = ("float16", "bfloat16")
 
@@ -90,9 +92,33 @@ def require_same_shape(y_true: Array, y_pred: Array) -> None:
 
 
 def mean_of_last_axis(formula: Formula, y_true: Any, y_pred: Any, factor: float = 1) -> Array:
-    batch = broadcast_batch(y_true, y_pred)
-    means = batch.xp.mean(batch.reduce(formula), axis=-1)
-    return returned(batch, means if factor == 1 else factor * means, batch.pred)
+    batch = broadcast_batch(y_true, y_pred, -1)
+    return returned(batch, batch.reduce(partial(row_means, formula=formula, factor=factor)), batch.pred)
+
+
+def row_means(xp: Backend, pred: Array, target: Array, *, formula: Formula, factor: float = 1) -> Terms:
+    """An elementwise formula, averaged over the last axis."""
+    losses, slope = formula(xp, pred, target)
+    length = xp.shape(pred)[-1]
+    if not isinstance(length, int):
+        means = xp.mean(xp.spelled_out(losses), axis=-1, keepdims=True)
+        return means if factor == 1 else factor * means, None
+    means = xp.sum(xp.spelled_out(losses), axis=-1, keepdims=True) / (length / factor)
+    return means, slope and (lambda: as_factors(slope(), None, max(length, 1) / factor))
+
+
+def on_clipped(
+    xp: Backend, pred: Array, target: Array, *, formula: Formula, low: float, high: float | None = None
+) -> Terms:
+    """A formula of the clipped prediction, whose slope is 0 beyond the bounds."""
+    clipped = xp.clip(pred, low, high)
+    losses, slope = formula(xp, clipped, target)
+
+    def within_bounds() -> tuple[Array, Any]:
+        full, factor = as_factors(slope(), None, None)
+        return full * xp.astype(clipped == pred, pred.dtype), factor
+
+    return losses, within_bounds
 
 
 def in_dtype_of(xp: Backend, losses: Array, y_pred: Array) -> Array:

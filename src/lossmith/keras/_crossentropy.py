@@ -17,18 +17,20 @@ from lossmith.keras._conventions import (
     hidden_logits,
     in_dtype_of,
     make_batch,
+    on_clipped,
     option,
     require_same_shape,
     returned,
+    row_means,
     tensors,
 )
 from lossmith.losses._batch import Batch
 from lossmith.losses._binary import binary_log_loss, sigmoid_log_loss
-from lossmith.losses._categorical import LOG_PROBABILITIES, LOGITS, reduce_log_loss
+from lossmith.losses._categorical import LOG_PROBABILITIES, LOGITS, Scale, reduce_log_loss
 from lossmith.losses._divergence import relative_entropy
 from lossmith.losses._entry import number, per_class, set_labels, weight_of_truth
 from lossmith.losses._focal import binary_focus, box_cox_cost, focal_cost
-from lossmith.losses._formula import Terms
+from lossmith.losses._formula import Formula, Terms
 
 
 @unconverted
@@ -37,14 +39,18 @@ def binary_crossentropy(
 ) -> Array:
     xp, y_true, y_pred = tensors(y_true, y_pred)
     require_same_shape(y_true, y_pred)
-    batch = make_batch(xp, y_true, y_pred)
-    pred, from_logits = hidden_logits(y_pred, from_logits, "Sigmoid")
-    formula = sigmoid_log_loss if from_logits else binary_log_loss
-    batch.pred = pred if from_logits else _clipped(xp, xp.astype(pred, batch.dtype))
-    losses = _smoothed(
-        batch, lambda amount: batch.reduce(partial(formula, smoothing=amount)), label_smoothing
-    )
-    return returned(batch, xp.mean(losses, axis=axes(axis)), y_pred)
+    by_row = axis == -1
+    batch = make_batch(xp, y_true, y_pred, -1 if by_row else None)
+    batch.pred, from_logits = hidden_logits(y_pred, from_logits, "Sigmoid")
+
+    def losses_at(smoothing: float) -> Array:
+        formula: Formula = partial(sigmoid_log_loss, smoothing=smoothing)
+        if not from_logits:
+            formula = _of_clipped(partial(binary_log_loss, smoothing=smoothing, is_clipped=True))
+        return batch.reduce(partial(row_means, formula=formula) if by_row else formula)
+
+    losses = _smoothed(batch, losses_at, label_smoothing)
+    return returned(batch, losses if by_row else xp.mean(losses, axis=axes(axis)), y_pred)
 
 
 @unconverted
@@ -68,7 +74,11 @@ def binary_focal_crossentropy(
     if is_logits:
         yes, no, (log_loss, _) = xp.sigmoid(pred), xp.sigmoid(-pred), sigmoid_log_loss(xp, pred, target)
     else:
-        yes, no, (log_loss, _) = pred, 1 - pred, binary_log_loss(xp, _clipped(xp, pred), target)
+        yes, no, (log_loss, _) = (
+            pred,
+            1 - pred,
+            binary_log_loss(xp, _clipped(xp, pred), target, is_clipped=True),
+        )
     focus, _ = binary_focus(
         xp,
         yes,
@@ -88,9 +98,8 @@ def categorical_crossentropy(
     require_same_shape(y_true, y_pred)
     batch = make_batch(xp, y_true, y_pred, axis)
     _warn_of_one_class(y_pred, axis)
-    pred, from_logits = hidden_logits(y_pred, from_logits, "Softmax")
-    batch.pred = pred if from_logits else _normalised_logs(xp, xp.astype(pred, batch.dtype), axis)
-    losses_at = partial(reduce_log_loss, batch, LOGITS if from_logits else LOG_PROBABILITIES, None)
+    batch.pred, from_logits = hidden_logits(y_pred, from_logits, "Softmax")
+    losses_at = partial(reduce_log_loss, batch, LOGITS if from_logits else _PROBABILITIES, None)
     return returned(batch, _smoothed(batch, losses_at, label_smoothing), y_pred)
 
 
@@ -115,9 +124,8 @@ def sparse_categorical_crossentropy(
         )
 
     probs = _unmasked(batch)
-    # Keras clips before it normalises for the true class, and after for the smoothing term.
-    batch.pred = pred if is_logits else xp.log(_clipped(xp, probs))
-    losses = reduce_log_loss(batch, LOGITS, None, 0.0)
+    batch.pred = pred if is_logits else probs
+    losses = reduce_log_loss(batch, LOGITS if is_logits else _PROBABILITIES, None, 0.0)
     smoothing = option(xp, label_smoothing, probs)
     if not isinstance(smoothing, float) or smoothing > 0:
         batch.pred = _normalised_logs(xp, probs, axis)
@@ -178,13 +186,49 @@ def categorical_generalized_cross_entropy(y_true: Any, y_pred: Any, q: float) ->
 @unconverted
 def kl_divergence(y_true: Any, y_pred: Any) -> Array:
     def formula(xp: Backend, pred: Array, target: Array) -> Terms:
-        pred, target = (xp.clip(x, keras.config.epsilon(), 1.0) for x in (pred, target))
-        return xp.sum(
-            relative_entropy(xp, xp.log(pred), target, log_target=False)[0], axis=-1, keepdims=True
-        ), None
+        target = xp.clip(target, keras.config.epsilon(), 1.0)
+        terms, _ = relative_entropy(xp, xp.log(pred), target, log_target=False)
+        return xp.sum(terms, axis=-1, keepdims=True), lambda: (target / pred, -1)
 
     batch = broadcast_batch(y_true, y_pred, -1)
-    return returned(batch, batch.reduce(formula), batch.pred)
+    losses = batch.reduce(partial(on_clipped, formula=formula, low=keras.config.epsilon(), high=1.0))
+    return returned(batch, losses, batch.pred)
+
+
+def _of_clipped(formula: Formula) -> Formula:
+    return partial(on_clipped, formula=formula, low=keras.config.epsilon(), high=1 - keras.config.epsilon())
+
+
+def _clipped_then_normalised(xp: Backend, probs: Array, label: Array, *, axis: int) -> Terms:
+    def formula(xp: Backend, probs: Array, label: Array) -> Terms:
+        true = xp.pick(probs, label, axis)
+        total = xp.sum(probs, axis=axis, keepdims=True)
+        return (
+            xp.log(total / true),
+            lambda: (xp.put(xp.ones_like(probs), label, 1 - total / true, axis), 1 / total),
+        )
+
+    terms: Terms = _of_clipped(formula)(xp, probs, label)
+    return terms
+
+
+def _normalised_then_clipped(xp: Backend, probs: Array, target: Array, *, axis: int) -> Terms:
+    def formula(xp: Backend, shares: Array, target: Array) -> Terms:
+        return -xp.sum(target * xp.log(shares), axis=axis, keepdims=True), lambda: target / shares
+
+    total = xp.sum(probs, axis=axis, keepdims=True)
+    shares = probs / total
+    losses, pull_of = _of_clipped(formula)(xp, shares, target)
+
+    def slope() -> tuple[Array, Array]:
+        pull, _ = pull_of()
+        return xp.deduct(pull, xp.sum(pull * shares, axis=axis, keepdims=True)), -1 / total
+
+    return losses, slope
+
+
+#: Keras takes the two steps in one order for labels, and in the other for distributions.
+_PROBABILITIES = Scale(_clipped_then_normalised, _normalised_then_clipped)
 
 
 def _smoothed(batch: Batch, losses_at: Callable[[float], Array], smoothing: Any) -> Array:

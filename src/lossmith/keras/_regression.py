@@ -7,9 +7,7 @@ import keras
 
 from lossmith._backends import Array, Backend
 from lossmith._backends.autograph import unconverted
-from lossmith.keras._conventions import (
-    mean_of_last_axis,
-)
+from lossmith.keras._conventions import mean_of_last_axis, on_clipped
 from lossmith.losses._formula import Terms
 from lossmith.losses._likelihood import poisson_of_rate
 from lossmith.losses._regression import (
@@ -52,8 +50,8 @@ def mean_absolute_percentage_error(y_true: Any, y_pred: Any) -> Array:
 @unconverted
 def mean_squared_logarithmic_error(y_true: Any, y_pred: Any) -> Array:
     def formula(xp: Backend, pred: Array, target: Array) -> Terms:
-        floored = (xp.clip(x, keras.config.epsilon()) for x in (pred, target))
-        return squared_log_error(xp, *floored)[0], None
+        least = keras.config.epsilon()
+        return on_clipped(xp, pred, xp.clip(target, least), formula=squared_log_error, low=least)
 
     return mean_of_last_axis(formula, y_true, y_pred)
 

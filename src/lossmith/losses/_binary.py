@@ -91,10 +91,20 @@ def binary_cross_entropy(
 
 
 def binary_log_loss(
-    xp: Backend, probs: Array, target: Array, pos_weight: Array | None = None, *, smoothing: float = 0.0
+    xp: Backend,
+    probs: Array,
+    target: Array,
+    pos_weight: Array | None = None,
+    *,
+    smoothing: float = 0.0,
+    is_clipped: bool = False,
 ) -> Terms:
+    """`is_clipped` says that no probability is 0 or 1, which spares the care for those."""
     target = _smooth(target, smoothing)
     positive, negative = target if pos_weight is None else pos_weight * target, 1 - target
+    if is_clipped:
+        losses = _log_loss(xp, positive, negative, xp.log(probs), xp.log1p(-probs))
+        return losses, lambda: negative / (1 - probs) - positive / probs
     return (
         _log_loss(xp, positive, negative, log_probability(xp, probs), log_complement(xp, probs)),
         lambda: negative * log_probability_slope(xp, 1 - probs) - positive * log_probability_slope(xp, probs),

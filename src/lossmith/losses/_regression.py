@@ -168,5 +168,6 @@ def quantile(
 
 
 def _pinball(xp: Backend, pred: Array, target: Array, q: Array | float) -> Terms:
-    over, under = xp.relu(pred - target), xp.relu(target - pred)
-    return (1 - q) * over + q * under, lambda: (1 - q) * xp.step(over) - q * xp.step(under)
+    error = pred - target
+    losses = xp.add_product(xp.scale(xp.relu(error), 1 - q), q, xp.relu(-error))
+    return losses, lambda: (1 - q) * xp.step(error) - q * xp.step(-error)

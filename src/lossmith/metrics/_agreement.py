@@ -75,7 +75,6 @@ def _shares(xp: Backend, cells: Cells) -> Cells:
     return Cells(*[ratio(xp, x, total) for x in cells])
 
 
-@dataclass(frozen=True, kw_only=True)
 class MCC(_Correlation):
     """Matthews correlation, from -1 to 1; 0 if either side is constant."""
 

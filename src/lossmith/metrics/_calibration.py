@@ -95,7 +95,6 @@ class CalibrationPoints(NamedTuple):
     weight: Array
 
 
-@dataclass(frozen=True, kw_only=True)
 class CalibrationCurve(_Calibration):
     """The `CalibrationPoints` that `CalibrationError` compares."""
 

@@ -39,7 +39,6 @@ class _Decisions(DecisionTask, Sums):
     def _count(self, xp: Backend, decisions: Labelled) -> Array: ...
 
 
-@dataclass(frozen=True, kw_only=True)
 class Counts(_Decisions):
     """One matrix [[TN, FP], [FN, TP]] for the one binary decision, or for each label."""
 
@@ -59,7 +58,6 @@ class Counts(_Decisions):
         return _histogram(xp, decisions, cell, self.shape)
 
 
-@dataclass(frozen=True, kw_only=True)
 class Matrix(_Decisions):
     """The full multiclass matrix, with the truth in its rows."""
 
@@ -79,7 +77,6 @@ class Matrix(_Decisions):
         return _histogram(xp, decisions, decisions.true * self.columns + decisions.pred, self.shape)
 
 
-@dataclass(frozen=True, kw_only=True)
 class Margins(_Decisions):
     """FP, FN and TP of each class: memory in proportion to the classes, where the matrix takes their square."""
 
@@ -99,7 +96,6 @@ class Margins(_Decisions):
         return xp.concat([by_choice[:1, :], by_truth], axis=0)
 
 
-@dataclass(frozen=True, kw_only=True)
 class Distances(_Decisions):
     """For ordered classes, three histograms: of the true label, the chosen one, and their distance."""
 

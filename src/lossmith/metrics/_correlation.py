@@ -61,7 +61,6 @@ def _explained(xp: Backend, residual: Array, total: Array) -> Array:
     return xp.where(total == 0, 1 - xp.step(residual), 1 - ratio(xp, residual, total))
 
 
-@dataclass(frozen=True, kw_only=True)
 class R2(_OutputScore):
     """1 - (the squared error / that of always predicting the mean). A constant target gives 1 if met, else 0."""
 
@@ -71,7 +70,6 @@ class R2(_OutputScore):
         return _explained(xp, spread.xx + spread.weight * xp.square(spread.x_mean), spread.yy)
 
 
-@dataclass(frozen=True, kw_only=True)
 class ExplainedVariance(_OutputScore):
     """1 - var(error) / var(target): `R2` that forgives a constant offset."""
 
@@ -81,7 +79,6 @@ class ExplainedVariance(_OutputScore):
         return _explained(xp, spread.xx, spread.yy)
 
 
-@dataclass(frozen=True, kw_only=True)
 class Pearson(_OutputScore):
     """Linear correlation, from -1 to 1; NaN if either side is constant."""
 
@@ -89,7 +86,6 @@ class Pearson(_OutputScore):
         return xp.clip(ratio(xp, spread.xy, xp.sqrt(spread.xx) * xp.sqrt(spread.yy), math.nan), -1.0, 1.0)
 
 
-@dataclass(frozen=True, kw_only=True)
 class Concordance(_OutputScore):
     """Lin's concordance, 2 cov / (var(pred) + var(target) + bias^2): correlation that also demands equality."""
 
@@ -101,7 +97,6 @@ class Concordance(_OutputScore):
         return xp.clip(ratio(xp, twice_covariance, twice_covariance + squared_error, math.nan), -1.0, 1.0)
 
 
-@dataclass(frozen=True, kw_only=True)
 class Spearman(Pearson):
     """`Pearson` of the ranks. Ties share their mean rank, and a weight counts as that many repeats.
 

@@ -2,7 +2,6 @@
 
 import abc
 import math
-from dataclasses import dataclass
 from typing import Any, NamedTuple, Unpack
 
 import numpy as np
@@ -20,7 +19,6 @@ def _steps(x: Array) -> Array:
     return x[:, 1:] - x[:, :-1]
 
 
-@dataclass(frozen=True, kw_only=True)
 class RocAuc(CurveSummary):
     """The area under the ROC curve: the chance that a positive outscores a negative, with ties as half."""
 
@@ -40,7 +38,6 @@ class RocAuc(CurveSummary):
         return xp.clip(area, 0.0, 1.0)
 
 
-@dataclass(frozen=True, kw_only=True)
 class AveragePrecision(CurveSummary):
     """The mean, over the positives, of the precision at their score: a step sum, with no interpolation."""
 
@@ -70,7 +67,6 @@ class PrecisionRecallPoints(NamedTuple):
     thresholds: Array
 
 
-@dataclass(frozen=True, kw_only=True)
 class _Points(RankedScore):
     """The points of a curve, or a list of them with one entry a class. In a graph, points repeat."""
 
@@ -92,7 +88,6 @@ def _without_repeats(xp: Backend, tp: Array, fp: Array, thresholds: Array) -> li
     return [xp.take(x, xp.convert(np.append(0, moves), x)) for x in (tp, fp, thresholds)]
 
 
-@dataclass(frozen=True, kw_only=True)
 class RocCurve(_Points):
     """`RocPoints` for each distinct score, from the highest down. The first point, (0, 0), lets nothing pass.
 
@@ -105,7 +100,6 @@ class RocCurve(_Points):
         return RocPoints(ratio(xp, fp, fp[-1], math.nan), ratio(xp, tp, tp[-1], math.nan), thresholds)
 
 
-@dataclass(frozen=True, kw_only=True)
 class PrecisionRecallCurve(_Points):
     """`PrecisionRecallPoints` for each distinct score, from the lowest up.
 

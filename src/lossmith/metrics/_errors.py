@@ -25,14 +25,12 @@ class _Error(MeanScore):
         return LossTotals(loss=getattr(losses, self._loss), label=self._loss)
 
 
-@dataclass(frozen=True, kw_only=True)
 class MSE(_Error):
     """The mean of (pred - target)^2."""
 
     _loss = "mse"
 
 
-@dataclass(frozen=True, kw_only=True)
 class RMSE(MSE):
     """The root of `MSE`, taken once over all the data."""
 
@@ -40,21 +38,18 @@ class RMSE(MSE):
         return xp.sqrt(super()._score(xp, data))
 
 
-@dataclass(frozen=True, kw_only=True)
 class MAE(_Error):
     """The mean of |pred - target|."""
 
     _loss = "mae"
 
 
-@dataclass(frozen=True, kw_only=True)
 class MAPE(_Error):
     """The mean of |pred - target| / |target|, as a fraction. A target of 0 is an error."""
 
     _loss = "mape"
 
 
-@dataclass(frozen=True, kw_only=True)
 class MSLE(_Error):
     """The mean of (log(1 + pred) - log(1 + target))^2, for values above -1."""
 

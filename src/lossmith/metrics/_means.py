@@ -17,7 +17,6 @@ from lossmith.metrics._tally import Part, Tally
 from lossmith.metrics._totals import Values
 
 
-@dataclass(frozen=True, kw_only=True)
 class MeanScore(Score):
     """A total over its weight; 0 of nothing."""
 
@@ -25,7 +24,6 @@ class MeanScore(Score):
         return ratio(xp, data[0, ...], data[1, ...])
 
 
-@dataclass(frozen=True, kw_only=True)
 class Mean(MeanScore):
     """The weighted mean of all the values. `update` takes them in place of a prediction, and no target."""
 
@@ -33,7 +31,6 @@ class Mean(MeanScore):
         return Values()
 
 
-@dataclass(frozen=True, kw_only=True)
 class Sum(Score):
     """The weighted sum of all the values. Like `ConfusionMatrix`, it is float64 where possible."""
 

@@ -92,8 +92,8 @@ def measure(xp: Backend, x: Array, y: Array, weight: Array | None) -> tuple[Spre
 
     x, y = x - origins[0], y - origins[1]
     x_mean, y_mean = [ratio(xp, xp.sum(weighted(z), axis=0), total) for z in (x, y)]
-    x, y = x - x_mean, y - y_mean
-    xx, yy, xy = [xp.sum(weighted(a * b), axis=0) for a, b in ((x, x), (y, y), (x, y))]
+    x, y = xp.deduct(x, x_mean), xp.deduct(y, y_mean)
+    xx, yy, xy = [xp.column_dots(weighted(a), b) for a, b in ((x, x), (y, y), (x, y))]
     return Spread(count, total, x_mean, y_mean, xx, yy, xy), origins[0], origins[1]
 
 

@@ -12,7 +12,6 @@ from lossmith.metrics._functions import DecisionOptions, classify
 from lossmith.metrics._task import Average
 
 
-@dataclass(frozen=True, kw_only=True)
 class Precision(CountScore):
     """TP / (TP + FP): the share of positive calls that are right."""
 
@@ -20,7 +19,6 @@ class Precision(CountScore):
         return ratio(xp, cells.tp, cells.tp + cells.fp)
 
 
-@dataclass(frozen=True, kw_only=True)
 class Recall(CountScore):
     """TP / (TP + FN): the share of positives that are found. Also called sensitivity."""
 
@@ -28,7 +26,6 @@ class Recall(CountScore):
         return ratio(xp, cells.tp, cells.tp + cells.fn)
 
 
-@dataclass(frozen=True, kw_only=True)
 class Specificity(CountScore):
     """TN / (TN + FP): the share of negatives that are left alone."""
 
@@ -59,7 +56,6 @@ class FBeta(CountScore):
         return _f_score(xp, cells, self.beta)
 
 
-@dataclass(frozen=True, kw_only=True)
 class F1(CountScore):
     """2 TP / (2 TP + FP + FN): the harmonic mean of precision and recall."""
 
@@ -67,12 +63,10 @@ class F1(CountScore):
         return _f_score(xp, cells, 1.0)
 
 
-@dataclass(frozen=True, kw_only=True)
 class Dice(F1):
     """Twice the overlap of two regions over their summed sizes: F1, under its name in segmentation."""
 
 
-@dataclass(frozen=True, kw_only=True)
 class Jaccard(CountScore):
     """TP / (TP + FP + FN): intersection over union."""
 

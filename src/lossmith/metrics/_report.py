@@ -21,7 +21,6 @@ from lossmith.metrics._task import Average
 MAX_MATRIX_CLASSES = 1 << 15
 
 
-@dataclass(frozen=True, kw_only=True)
 class ConfusionMatrix(DecisionScore):
     """Counts by true class (rows) and predicted class (columns): (2, 2), (C, C) or, multilabel, (L, 2, 2).
 

@@ -1,7 +1,6 @@
 """States as flat NumPy arrays, and those as .npz files."""
 
 import os
-import zipfile
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import IO, Any, TypeAlias
@@ -59,8 +58,10 @@ def write(file: File, arrays: Mapping[str, Any]) -> None:
 
 
 def read(file: File) -> dict[str, Array]:
+    from zipfile import BadZipFile  # slow to import
+
     try:
         with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:  # type: ignore[arg-type]
             return dict(archive)
-    except (zipfile.BadZipFile, ValueError, EOFError) as error:
+    except (BadZipFile, ValueError, EOFError) as error:
         raise ValueError(f"{file} is no saved state of a metric, or is damaged: {error}") from None

@@ -49,17 +49,24 @@ class Sums(Tally):
         return {word: zeros_like(like, self.shape) for word in Words._fields}
 
     def update(self, part: Part, inputs: Inputs) -> Part:
+        return self._updated(part, inputs, is_empty=False)
+
+    def of_batch(self, inputs: Inputs) -> Part:
+        return self._updated(self.init(inputs.leading), inputs, is_empty=True)
+
+    def _updated(self, part: Part, inputs: Inputs, is_empty: bool) -> Part:
         site = self.site(inputs, part["high"])
         xp, batch = site.xp, site.fetch_batch(inputs)
         with xp.quiet():
             total = self._fetch(site, part)
             total = _words.recast(xp, total, widened(site, total.high.dtype, inputs, batch))
-            return _send(site, xp.over_shards(partial(self._counted_in, xp), total, batch))
+            return _send(site, xp.over_shards(partial(self._counted_in, xp, is_empty), total, batch))
 
-    def _counted_in(self, xp: Backend, total: Words, batch: Inputs) -> Words:
+    def _counted_in(self, xp: Backend, is_empty: bool, total: Words, batch: Inputs) -> Words:
         dtype = total.high.dtype
         if xp is not NUMPY or batch.pred.size <= PIECE_SIZE:
-            return self.combine(xp, total, self.count(xp, batch, dtype))
+            counted = self.count(xp, batch, dtype)
+            return counted if is_empty and xp is NUMPY else self.combine(xp, total, counted)
 
         def count(piece: Inputs) -> Words:
             with xp.quiet():  # which each thread must ask for

@@ -2,7 +2,6 @@
 
 import abc
 import math
-from dataclasses import dataclass
 
 from lossmith._backends import Array, Backend, DType
 from lossmith._inputs import neutral
@@ -13,7 +12,6 @@ from lossmith.metrics._sums import Sums
 from lossmith.metrics._words import Words, add, split
 
 
-@dataclass(frozen=True, kw_only=True)
 class Totals(Sums):
     """[total, weight]."""
 
@@ -36,7 +34,8 @@ class Totals(Sums):
         check(
             xp, ~xp.isnan(total), "The inputs contain NaN, or infinities that cancel. Mask what is missing."
         )
-        return split(xp, xp.stack([total, xp.astype(weight, total.dtype)]), dtype, valid)
+        high, low = split(xp, xp.stack([total, xp.astype(weight, total.dtype)]), dtype, valid)
+        return Words(high, xp.keep(xp.isfinite(high), low))
 
 
 def weighted_totals(
@@ -51,7 +50,6 @@ def weighted_totals(
     return xp.sum(xp.weigh(weight, values)), xp.sum(weight)
 
 
-@dataclass(frozen=True, kw_only=True)
 class Values(Totals):
     """Of numbers as they are given."""
 

@@ -71,7 +71,7 @@ class TextSums(Sums):
 
     def of_batch(self, inputs: Inputs) -> Part:
         if inputs.leading is not None:
-            return super().of_batch(inputs)
+            return self.update(self.init(inputs.leading), inputs)
         return _as_part(self.per_sample(inputs).sum(axis=1))
 
     def read(self, part: Part) -> Reading:
@@ -103,7 +103,6 @@ def tokenizer_name(tokenize: Any, name: str | None) -> str:
     return f"custom:{name or getattr(tokenize, '__qualname__', type(tokenize).__qualname__)}"
 
 
-@dataclass(frozen=True, kw_only=True)
 class TextScore(Score):
     """A formula on the sums of a corpus, or on the statistics of each sample along a second axis."""
 

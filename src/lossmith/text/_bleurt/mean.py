@@ -35,6 +35,9 @@ class Ratings(Values):
         scores, weight = self._rate(inputs)
         return super().update(part, Inputs(scores, None, weight, None))
 
+    def of_batch(self, inputs: Inputs) -> Part:
+        return self.update(self.init(inputs.leading), inputs)
+
     def resampler(self, inputs: Inputs) -> Callable[[Array], Part]:
         """For `metrics.bootstrap`: from the indices of some samples to their part, without scoring again."""
         scores, weight = self._rate(inputs)
