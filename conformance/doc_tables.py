@@ -5,11 +5,15 @@ import inspect
 import json
 import re
 from pathlib import Path
+from typing import is_typeddict
 
+import lossmith.keras
+import lossmith.torch
 from conformance.catalog import ONE_OF_EACH
 from conformance.departures import DEPARTURES
 from conformance.metric_catalog import METRICS
-from lossmith import custom, losses, metrics, penalties
+from conformance.migrations import MIGRATIONS
+from lossmith import custom, detection, losses, metrics, penalties, plot, text
 from lossmith.metrics._task import Task
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -34,25 +38,55 @@ def departures(host):
     return _table(["Departure", "Example", "Host's result", "Ours"], *rows)
 
 
-def reference():
-    """Each function's signature and docstring."""
+def migrations():
     sections = []
-    for module in (losses, penalties, custom):
-        for name in filter(str.islower, module.__all__):
-            function = getattr(module, name)
-            parameters = [
-                p.replace(annotation=p.empty) for p in inspect.signature(function).parameters.values()
-            ]
-            text, _, example = inspect.getdoc(function).partition(">>> ")
-            text = re.sub(r"\n    ([\w, ]+): ", r"\n- `\1`: ", text.replace("Args:\n", "\n")).replace(
-                "\n        ", "\n  "
-            )
-            text = re.sub(r"\n{3,}", "\n\n", text).strip()
-            text = re.sub(r"(?<=\S)\*|\*(?=\S)", r"\\*", text)  # or Markdown would read emphasis
-            call = f"{module.__name__.removeprefix('lossmith.')}.{name}"
-            sections += [f"## {call}", f"```python\n{name}{inspect.Signature(parameters)}\n```", text]
-            sections += [f"```text\n>>> {example}\n```"] if example else []
-    return "\n\n".join(sections) + "\n"
+    for name, (advice, rows) in MIGRATIONS.items():
+        sections += [
+            f"## {name}",
+            advice,
+            _table([name, "lossmith"], *([f"`{x}`" for x in row] for row in rows)),
+        ]
+    return "\n\n".join(section.strip() for section in sections) + "\n"
+
+
+def reference(*modules, names=None):
+    """Each function's or class's signature and docstring. A class stands beside the function of its name."""
+    sections = []
+    for module in modules:
+        public = names or getattr(module, "__all__", None)
+        for name in sorted(public, key=lambda name: (name.replace("_", "").lower(), name.islower())):
+            item = getattr(module, name, None)
+            if inspect.isfunction(item) or (inspect.isclass(item) and not is_typeddict(item)):
+                sections += _entry(f"{module.__name__.removeprefix('lossmith.')}.{name}", item)
+                for method, function in vars(item).items() if inspect.isclass(item) else ():
+                    if method[0] != "_" and inspect.isfunction(function) and function.__doc__:
+                        sections += _entry(f"{name}.{method}", function, "###")
+    return "\n\n".join(filter(None, sections)) + "\n"
+
+
+def _entry(title, item, level="##"):
+    parameters = [
+        p.replace(annotation=p.empty, default=_Shown(p.default))
+        if isinstance(p.default, metrics.Metric)
+        else p.replace(annotation=p.empty)
+        for p in inspect.signature(item).parameters.values()
+        if p.name != "self"
+    ]
+    prose, _, example = (inspect.getdoc(item) or "").partition(">>> ")
+    prose = "" if prose.startswith(f"{item.__name__}(") else re.sub(r"(Args|Attributes):\n", "\n", prose)
+    prose = re.sub(r"\n    ([\w, ]+): ", r"\n- `\1`: ", prose).replace("\n        ", "\n  ")
+    prose = re.sub(r"\n{3,}", "\n\n", prose).strip()
+    prose = re.sub(r"(?<=\S)\*|\*(?=\S)", r"\\*", prose)  # or Markdown would read emphasis
+    signature = f"```python\n{item.__name__}{inspect.Signature(parameters)}\n```"
+    return [f"{level} {title}", signature, prose, example and f"```pycon\n>>> {example}\n```"]
+
+
+class _Shown:
+    def __init__(self, metric):
+        self.metric = metric
+
+    def __repr__(self):
+        return _default(self.metric)
 
 
 def support():
@@ -77,8 +111,15 @@ def _metrics():
             if p.name not in shared
         ]
         summary = inspect.getdoc(stream).partition("\n")[0].replace("|", r"\|")
-        rows.append([", ".join(f"`{x}`" for x in (name, stream.__name__) if x), summary, ", ".join(own)])
-    return _table(["Function and class", "What it is", "Its own options"], *rows)
+        row = next((row for row in METRICS if row.stream is stream), None)
+        is_fixed = row is None or row.metric.fixed_size
+        in_graphs = "yes" if is_fixed else "with `bins`" if "`bins`" in own else "no"
+        in_keras = "yes" if stream.__name__ in lossmith.keras.metrics.__all__ else "no"
+        names = ", ".join(f"`{x}`" for x in (name, stream.__name__) if x)
+        rows.append([names, summary, ", ".join(own), in_graphs, in_keras])
+    return _table(
+        ["Function and class", "What it is", "Its own options", "Updates in a graph", "Keras class"], *rows
+    )
 
 
 def _default(value):
@@ -88,13 +129,21 @@ def _default(value):
 def current_pages():
     """Each page with a generated table, and its text with that table up to date."""
     tables = {f"migrating-{host}.md": departures(host) for host in ("torch", "keras")}
-    for name, table in (tables | {"support.md": support(), "reference.md": reference()}).items():
-        before, _, after = re.split(
-            r"(?<=<!-- generated -->\n)|(?=<!-- end -->)", (DOCS / name).read_text("utf-8")
-        )
-        yield DOCS / name, f"{before}\n{table}\n{after}"
+    wrappers = ["WrappedLoss", "WrappedMetric", "ValidationMetrics"]
+    tables |= {
+        "migrating-others.md": migrations(),
+        "support.md": support(),
+        "reference.md": reference(losses, penalties, custom),
+        "reference-metrics.md": reference(metrics),
+        "reference-tasks.md": reference(detection, text, plot)
+        + "\n"
+        + reference(lossmith.torch, lossmith.keras.losses, lossmith.keras.metrics, names=wrappers),
+    }
+    for name, table in tables.items():
+        before, mark, rest = (DOCS / name).read_text("utf-8").partition("<!-- generated -->\n")
+        yield DOCS / name, f"{before}{mark}\n{table}\n{rest[rest.index('<!-- end -->') :]}"
 
 
 if __name__ == "__main__":
-    for path, text in current_pages():
-        path.write_text(text, "utf-8")
+    for path, page in current_pages():
+        path.write_text(page, "utf-8")

@@ -38,8 +38,8 @@ def assert_close(actual, expected, dtype="float32"):
 
 def use_small_chunks(monkeypatch, rows=4):
     """Makes a linear layer's logits `rows` rows at a time."""
-    monkeypatch.setattr("lossmith._backends.generic.LOGITS_PER_CHUNK", 1)
-    monkeypatch.setattr("lossmith._backends.generic.LEAST_ROWS_PER_CHUNK", rows)
+    monkeypatch.setattr("lossmith._backends.terms.LOGITS_PER_CHUNK", 1)
+    monkeypatch.setattr("lossmith._backends.terms.LEAST_ROWS_PER_CHUNK", rows)
 
 
 class Framework:

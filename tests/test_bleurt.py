@@ -14,7 +14,7 @@ import torch
 from conformance import bleurt_checkpoints as checkpoints
 from conformance.bleurt_checkpoints import columns
 from lossmith import metrics, text
-from lossmith._backends.generic import backend_for_library
+from lossmith._backends.backend import backend_for_library
 from lossmith.text import Bleurt, MeanBleurt, bleurt
 from lossmith.text._bleurt.batches import batches
 from lossmith.text._bleurt.tokens import Pair

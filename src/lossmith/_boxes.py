@@ -36,9 +36,9 @@ class Corners(NamedTuple):
 Similarity: TypeAlias = Callable[[Backend, Corners, Corners], Array]
 
 
-def require_format(box_format: str) -> None:
+def require_format(box_format: str, name: str = "box_format") -> None:
     if box_format not in get_args(BoxFormat):
-        raise ValueError(f'box_format must be "xyxy", "xywh" or "cxcywh", got {box_format!r}.')
+        raise ValueError(f'{name} must be "xyxy", "xywh" or "cxcywh", got {box_format!r}.')
 
 
 def require_boxes(boxes: Array, name: str) -> None:

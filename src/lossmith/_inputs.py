@@ -1,25 +1,43 @@
 """What every loss and metric does first: convert its inputs, settle a dtype and check shapes."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
-from lossmith._backends import Array, Backend, DType, backend_of, find_backend, unwrap
+from lossmith._backends import NUMPY, Array, Backend, DType, backend_of, find_backend, unwrap
+from lossmith._options import integer
+
+MAX_PAIRS = 1 << 34
 
 _REAL_KINDS = ("real floating", "integral", "bool")
 
 
-def convert(xp: Backend, value: Any, like: Array) -> Array:
+def convert(xp: Backend, value: Any, like: Array, name: str) -> Array:
     """`value` as an array of real numbers, of the backend and device of `like`."""
-    array = xp.convert(value if type(value) is type(like) else unwrap(value), like)
+    try:
+        array = xp.convert(value if type(value) is type(like) else _for_backend(xp, value), like)
+    except (TypeError, ValueError) as error:
+        raise (TypeError if isinstance(error, TypeError) else ValueError)(f"In {name}: {error}") from None
     if xp.kind(array) not in _REAL_KINDS:
-        raise TypeError(f"Expected real numbers, got {array.dtype}.")
+        raise TypeError(f"In {name}: Expected real numbers, got {array.dtype}.")
     return array
 
 
-def enter(pred: Any, target: Any, *others: Any) -> tuple[Backend, Array, Array, DType]:
+def _for_backend(xp: Backend, value: Any) -> Any:
+    source, value = backend_of(value), unwrap(value)
+    if source is None or source is xp:
+        return value
+    if xp is not NUMPY:
+        raise TypeError(f"Got arrays of both {xp.name} and {source.name}; convert one of them.")
+    return source.to_numpy(value)
+
+
+def enter(
+    pred: Any, target: Any, *others: Any, names: tuple[str, str] = ("the prediction", "the target")
+) -> tuple[Backend, Array, Array, DType]:
     """The backend of a call, its two main arrays, and the float dtype to work in."""
     xp, like = find_backend(pred, target, *others)
-    arrays = convert(xp, pred, like), convert(xp, target, like)
+    arrays = convert(xp, pred, like, names[0]), convert(xp, target, like, names[1])
     return xp, *arrays, working_dtype(xp, (pred, target), arrays)
 
 
@@ -78,7 +96,7 @@ def pair(xp: Backend, pred: Array, target: Array, hint: str = "", name: str = "t
 
 
 def resolve_axis(axis: int, x: Array) -> int:
-    if not -x.ndim <= axis < x.ndim:
+    if not -x.ndim <= integer(axis, "axis") < x.ndim:
         raise ValueError(f"axis={axis} does not exist in an array of shape {tuple(x.shape)}.")
     return int(axis % x.ndim)
 
@@ -120,7 +138,7 @@ def align(xp: Backend, value: Any, pred: Array, axis: int | None, name: str) -> 
 
     The items are the elements of `pred`, or its vectors along `axis`.
     """
-    array = convert(xp, value, pred)
+    array = convert(xp, value, pred, name)
     items, given = without(tuple(pred.shape), axis), tuple(array.shape)
     leading = given[:-1] if len(given) == len(items) + 1 and given[-1] == 1 else given
     fits = len(leading) <= len(items) and all(
@@ -139,6 +157,14 @@ def align_mask(xp: Backend, mask: Any, pred: Array, axis: int | None) -> Array:
     return mask if xp.kind(mask) == "bool" else mask != 0
 
 
+def require_room_for_pairs(*lengths: Any) -> None:
+    """For a result with these axes, some of which may be unknown."""
+    if math.prod([n for n in lengths if isinstance(n, int)]) > MAX_PAIRS:
+        raise ValueError(
+            f"All pairs would take shape {lengths}, past the limit of 2^34 numbers. Split the input."
+        )
+
+
 def both(first: Array | None, second: Array | None) -> Array | None:
     """The conjunction of two boolean arrays, where None stands for all true."""
     return second if first is None else first if second is None else first & second
@@ -148,7 +174,7 @@ def not_ignored(xp: Backend, target: Array, ignore_index: int | None) -> Array |
     """Where `target` differs from `ignore_index`; None if that is everywhere."""
     if ignore_index is None:
         return None
-    kind = xp.kind(target)
+    kind, ignore_index = xp.kind(target), integer(ignore_index, "ignore_index")
     if kind == "bool":
         return xp.as_index(target) != ignore_index
     if kind == "integral" and not xp.iinfo(target.dtype).min <= ignore_index <= xp.iinfo(target.dtype).max:

@@ -11,8 +11,8 @@ from typing import Any
 from lossmith._backends import Array, Backend, Square, backend_of, find_backend, pytree_children
 from lossmith._backends.autograph import unconverted
 from lossmith._inputs import convert, working_dtype
+from lossmith._options import number
 from lossmith.losses._batch import Batch
-from lossmith.losses._entry import number
 from lossmith.losses._formula import Formula, Terms
 
 __all__ = ["elastic_net", "l1", "l2"]
@@ -66,7 +66,7 @@ def _total(params: Any, formula: Formula) -> Array:
     if not leaves and isinstance(params, Iterator):
         raise ValueError("The iterator is empty. One from model.parameters() lasts for one use only.")
     xp, like = find_backend(*leaves)
-    arrays = tuple(convert(xp, leaf, like) for leaf in leaves)
+    arrays = tuple(convert(xp, leaf, like, "params") for leaf in leaves)
     dtype = working_dtype(xp, leaves, arrays)
     totals = [Batch(xp, array, None, dtype, reduction="sum").reduce(formula) for array in arrays]
     if len(totals) == 1:
@@ -97,6 +97,6 @@ def _children(nest: Any) -> Iterable[Any]:
         # torch's ParameterDict is no Mapping.
         return list(nest.values() if hasattr(nest, "values") else nest)
     raise TypeError(
-        f"Expected arrays or a nest of them, found {type(nest).__name__}. "
+        f"Expected arrays or a nest of them as params, found {type(nest).__name__}. "
         "For a model, pass model.parameters() or model.trainable_weights."
     )

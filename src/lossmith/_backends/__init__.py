@@ -7,17 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from lossmith._backends.generic import (
-    Array,
-    Backend,
-    DType,
-    Kernel,
-    Layer,
-    Slope,
-    Square,
-    backend_for_library,
-)
+from lossmith._backends.backend import Backend, backend_for_library
 from lossmith._backends.numpy import NUMPY
+from lossmith._backends.terms import Array, DType, Kernel, Layer, Slope, Square
 from lossmith._extras import require
 
 __all__ = [

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from lossmith._backends.generic import Array, Backend, Kernel
+from lossmith._backends.backend import Backend
+from lossmith._backends.terms import Array, Kernel
 
 #: A block's place in the whole; None if it is the whole.
 Index = tuple[slice, ...] | None

@@ -5,74 +5,22 @@ with something equal in value and gradient. Kinks are built from `where`, since 
 disagree on the gradients of abs, maximum and clip.
 """
 
-import functools
 import math
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Any
 
 import array_api_compat
 import numpy as np
 
-from lossmith._backends import normal
 from lossmith._backends.host import as_numpy
 from lossmith._backends.lattice import align_all_ways
-
-Array: TypeAlias = Any
-DType: TypeAlias = Any
-
-#: The derivative of each loss by its prediction, computed on demand. None leaves it to autodiff.
-#: It may come as a pair, (array, factor), if the factor is a number or one value a vector: the executor
-#: then merges that with the weights, and saves a pass.
-Slope: TypeAlias = Callable[[], Array | tuple[Array, Array]] | None
-
-#: Maps a backend and the operands (or any block of them) to losses, their slope and their weights.
-Kernel: TypeAlias = Callable[..., tuple[Array, Slope, Array | None]]
-
-#: A linear layer's logits are made this many at a time, or in chunks of the least rows if that is more.
-LOGITS_PER_CHUNK = 1 << 24
-LEAST_ROWS_PER_CHUNK = 256  # with fewer, the matrix products wait for memory
-
-#: NumPy and TensorFlow add the terms along an outer axis in turn, which drifts in float32 past this many.
-LONGEST_RUNNING_SUM = 1 << 10
+from lossmith._backends.terms import Array, DType, Softmax
 
 _DLPACK_CPU = 1
 
 
-class Softmax(NamedTuple):
-    """The softmax is exps / total. Those two serve slopes alone, so native versions leave them out."""
-
-    log: Array
-    exps: Array = None
-    total: Array = None
-
-
-class Square(NamedTuple):
-    """Stands for losses that are `root` squared, whose sum needs no array of squares."""
-
-    root: Array
-
-
-class Layer(NamedTuple):
-    """Stands for the logits hidden @ kernel.T + bias."""
-
-    hidden: Array  # (rows, features)
-    kernel: Array  # (classes, ..., features)
-    bias: Array | None  # (classes, ...)
-
-    @property
-    def outputs(self) -> Any:
-        return math.prod(self.kernel.shape[:-1])
-
-    @property
-    def rows_per_chunk(self) -> int:
-        outputs = 1 << 15 if None in tuple(self.kernel.shape[:-1]) else self.outputs  # a typical vocabulary
-        return max(LOGITS_PER_CHUNK // max(outputs, 1), LEAST_ROWS_PER_CHUNK)
-
-
-class Backend:
-    """An array API library, usable as `xp`."""
-
+class Primitives:
     name = "an array library"
 
     #: Whether eager CPU work that needs no gradient is faster on NumPy views of the arrays.
@@ -315,53 +263,6 @@ class Backend:
         ends = self.sort(self.where(x != following, past, length), axis=1)
         return self.concat([self.zeros((rows, 1), dtype=ends.dtype, device=self.device(x)), ends], axis=1)
 
-    # Running a trained network in float32. These need no gradients.
-
-    def find_device(self, device: Any) -> Any:
-        """The device that a user named, or the default one for None. Raises if there is no such device."""
-        return device
-
-    def place(self, x: Array, device: Any) -> Array:
-        """A NumPy array of ours on a device from `find_device`. The two may share memory."""
-        return self.asarray(x, device=device)
-
-    def inference(self, device: Any) -> AbstractContextManager[Any]:
-        """A context in which work runs on `device`, in the dtype of its operands, and keeps no gradients."""
-        return nullcontext()
-
-    def compiled(self, function: Callable[..., Array]) -> Callable[..., Array]:
-        """A function of nests of arrays, compiled where eager calls are slow."""
-        return function
-
-    def linear(self, x: Array, kernel: Array, bias: Array) -> Array:
-        """x @ kernel + bias, for a matrix `x`."""
-        return self.matmul(x, kernel) + bias
-
-    def layer_norm(self, x: Array, gain: Array, bias: Array, epsilon: float) -> Array:
-        """Each row of a matrix, standardised and then scaled and shifted."""
-        centred = x - self.mean(x, axis=-1, keepdims=True)
-        variance = self.mean(centred * centred, axis=-1, keepdims=True)
-        return centred / self.sqrt(variance + epsilon) * gain + bias
-
-    def gelu(self, x: Array) -> Array:
-        """x times the normal distribution function of x. May write into `x`, so pass a temporary."""
-        size = self.abs(x)
-        return self.relu(x) - size * normal.upper_tail(self, size)
-
-    def tanh_gelu(self, x: Array) -> Array:
-        """The tanh approximation of `gelu`. May write into `x` too."""
-        return 0.5 * x * (1 + self.tanh(x * (normal.LINEAR + normal.CUBIC * x * x)))
-
-    def attention(self, queries: Array, keys: Array, values: Array, mask: Array) -> Array:
-        """softmax(queries @ keys.T / sqrt(features)) @ values, on (samples, heads, positions, features).
-
-        Only the keys where `mask`, of shape (samples, positions), holds are seen. Each sample needs one.
-        """
-        logits = self.matmul(queries / math.sqrt(queries.shape[-1]), self.matrix_transpose(keys))
-        logits = self.where(mask[:, None, None, :], logits, -math.inf)
-        exps = self.exp(logits - self.max(logits, axis=-1, keepdims=True))
-        return self.matmul(exps, values) / self.sum(exps, axis=-1, keepdims=True)
-
     # Many devices
 
     def over_shards(self, function: Callable[..., Any], *arrays: Any) -> Any:
@@ -410,70 +311,3 @@ class Backend:
         throughout. Only the first `frames` and `lengths` entries of each sample count.
         """
         return align_all_ways(self, log_probs, labels, frames, lengths, blank)
-
-    # Running a loss
-
-    def uses_blocks(self, x: Array) -> bool:
-        """Whether `evaluate` may hand this first operand to the block executor."""
-        return False
-
-    def evaluate(self, kernel: Kernel, operands: Sequence[Array], axis: int | None, divisor: Any) -> Array:
-        """The kernel's weighted losses; or, given a `divisor`, their sum divided by it.
-
-        The operands are None or arrays of one rank. The first has the full shape, and the kernel's
-        slope refers to it. The kernel may reduce over `axis` alone, keeping it with length 1.
-        """
-        return self.evaluate_whole(kernel, operands, axis, divisor)
-
-    def evaluate_whole(
-        self, kernel: Kernel, operands: Sequence[Array], axis: int | None, divisor: Any
-    ) -> Array:
-        """`evaluate`, never in blocks."""
-        losses, _, weight = kernel(self, *operands)
-        return self.reduced(losses, weight, divisor)
-
-    def evaluate_layer(
-        self, kernel: Kernel, layer: Layer, rows: Sequence[Array], shared: Sequence[Array], divisor: Any
-    ) -> Array:
-        """`evaluate` on (logits, *rows, *shared) along axis 1, without holding all the layer's logits."""
-
-        def losses_of(hidden: Array, *operands: Array) -> Array:
-            *others, weights, bias = operands
-            *outputs, features = self.shape(weights)
-            matrix = self.reshape(weights, (math.prod(outputs), features))
-            logits = self.matmul(hidden, self.matrix_transpose(matrix))
-            logits = self.reshape(logits, (self.shape(hidden)[0], *outputs))
-            return self.evaluate(kernel, [logits if bias is None else logits + bias, *others], 1, None)
-
-        constants = [*shared, layer.kernel, layer.bias]
-        losses = self.map_chunks(losses_of, [layer.hidden, *rows], constants, layer.rows_per_chunk)
-        return self.reduced(losses, None, divisor)
-
-    def reduced(self, losses: Array | Square, weight: Array | None, divisor: Any) -> Array:
-        """The weighted losses; or, given a `divisor`, their sum divided by it."""
-        if divisor is None:
-            return self.spelled_out(losses) if weight is None else self.spelled_out(losses) * weight
-        if weight is None and type(losses) is Square:
-            total = self.sum_of_squares(losses.root)
-        elif weight is None:
-            total = self.sum(losses)
-        else:
-            total = self.sum(self.spelled_out(losses) * weight)
-        return total if type(divisor) is int and divisor == 1 else self.divide_by(total, divisor)
-
-    def spelled_out(self, losses: Array | Square) -> Array:
-        return self.square(losses.root) if type(losses) is Square else losses
-
-    def sum_of_squares(self, x: Array) -> Array:
-        return self.sum(self.square(x))
-
-    def divide_by(self, x: Array, divisor: Any) -> Array:
-        """x / divisor, for a 0-d array or a Python number of any size."""
-        return x / divisor
-
-
-@functools.cache
-def backend_for_library(library: Any) -> Backend:
-    backend = Backend(library)
-    backend.name = library.__name__
-    return backend

@@ -11,7 +11,14 @@ def as_numpy(value: Any) -> NDArray[Any]:
         return value
     if np.ma.is_masked(value):
         raise TypeError("A NumPy masked array would lose its mask. Pass x.data, with mask=~x.mask.")
-    array = np.asarray(value)
+    if value is None:
+        raise TypeError("Expected an array, got None.")
+    try:
+        array = np.asarray(value)
+    except ValueError:
+        raise ValueError(
+            "Expected an array, got rows of unequal lengths. Pad them, and pass a mask."
+        ) from None
     if array.dtype.itemsize < 4 and "float" in array.dtype.name:  # includes bfloat16, alien to NumPy
         return array.astype(np.float32)
     if array.dtype.kind == "O":  # nullable pandas columns, None, Decimal

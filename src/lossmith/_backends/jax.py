@@ -8,9 +8,10 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from lossmith._backends.generic import Array, Backend, DType
+from lossmith._backends.backend import Backend
 from lossmith._backends.host import as_numpy
 from lossmith._backends.numpy import NUMPY
+from lossmith._backends.terms import Array, DType
 
 _TERMS_PER_PARTIAL_SUM = 1024
 

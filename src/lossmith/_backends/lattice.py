@@ -1,21 +1,21 @@
 """The generic CTC lattice: the forward recursion of Graves et al. (2006), for autodiff to follow."""
 
 import math
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING
+
+from lossmith._backends.terms import Array
 
 if TYPE_CHECKING:
-    from lossmith._backends.generic import Backend
-
-Array: TypeAlias = Any
+    from lossmith._backends.generic import Primitives
 
 #: Stands for log 0, since the sum of two impossible paths has no gradient at -inf.
 IMPOSSIBLE = -1e30
 
 
 def align_all_ways(
-    xp: "Backend", log_probs: Array, labels: Array, frames: Array, lengths: Array, blank: int
+    xp: "Primitives", log_probs: Array, labels: Array, frames: Array, lengths: Array, blank: int
 ) -> Array:
-    """See `Backend.ctc`."""
+    """See `Primitives.ctc`."""
 
     def shifted(x: Array) -> Array:
         return xp.concat([xp.full_like(x[:, :1], IMPOSSIBLE), x[:, :-1]], axis=1)

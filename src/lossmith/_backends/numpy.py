@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from lossmith._backends.backend import Backend
 from lossmith._backends.blocks import (
     Index,
     as_factors,
@@ -16,8 +17,8 @@ from lossmith._backends.blocks import (
     partition,
     run_blocks,
 )
-from lossmith._backends.generic import LONGEST_RUNNING_SUM, Array, Backend, DType, Kernel, Slope
 from lossmith._backends.host import as_numpy
+from lossmith._backends.terms import LONGEST_RUNNING_SUM, Array, DType, Kernel, Slope
 from lossmith._backends.threads import map_on_cores
 
 BLOCK_SIZE = 1 << 16
@@ -231,12 +232,6 @@ class NumPy(Backend):
 
     def uses_blocks(self, x: Array) -> bool:
         return bool(x.size > BLOCK_SIZE)
-
-    def evaluate_whole(
-        self, kernel: Kernel, operands: Sequence[Array], axis: int | None, divisor: Any
-    ) -> Array:
-        with self.quiet():
-            return super().evaluate_whole(kernel, operands, axis, divisor)
 
     def evaluate(self, kernel: Kernel, operands: Sequence[Array], axis: int | None, divisor: Any) -> Array:
         first = operands[0]

@@ -12,9 +12,10 @@ import tensorflow as tf
 
 from lossmith._backends import tensorflow_eager, tensorflow_loops, tensorflow_namespace
 from lossmith._backends.autograph import unconverted
-from lossmith._backends.generic import Array, Backend, DType, Kernel, Softmax
+from lossmith._backends.backend import Backend
 from lossmith._backends.host import as_numpy
 from lossmith._backends.numpy import NUMPY
+from lossmith._backends.terms import Array, DType, Kernel, Softmax
 
 
 class TensorFlow(Backend):

@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from lossmith._backends.generic import Array
+from lossmith._backends.terms import Array
 
 
 def variable_names(prefix: str) -> list[str]:

@@ -7,9 +7,9 @@ import numpy as np
 import tensorflow as tf
 from tensorflow.python.ops.gradients_util import PossibleTapeGradientTypes as gradient_order
 
-from lossmith._backends.generic import Array, Kernel
 from lossmith._backends.host import as_numpy
 from lossmith._backends.numpy import NUMPY
+from lossmith._backends.terms import Array, Kernel
 
 
 def evaluate(kernel: Kernel, operands: Sequence[Array], axis: int | None, divisor: Any) -> Array | None:

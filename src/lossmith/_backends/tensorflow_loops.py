@@ -6,7 +6,7 @@ from typing import Any
 import tensorflow as tf
 
 from lossmith._backends.autograph import unconverted
-from lossmith._backends.generic import Array
+from lossmith._backends.terms import Array
 
 
 def fold(step: Callable[[Any, Array], Any], state: tuple[Array, ...], items: Array) -> Any:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from lossmith._backends.generic import LONGEST_RUNNING_SUM, Array, DType
+from lossmith._backends.terms import LONGEST_RUNNING_SUM, Array, DType
 
 _Axis = int | tuple[int, ...] | None
 

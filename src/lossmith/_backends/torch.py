@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from lossmith._backends import torch_executor, torch_lattice, torch_linear, torch_whole
-from lossmith._backends.generic import Array, Kernel, Layer
 from lossmith._backends.numpy import NUMPY
+from lossmith._backends.terms import Array, Kernel, Layer
 from lossmith._backends.torch_namespace import PLAIN_TYPES, Operations, is_eager_cpu, is_transformed
 
 #: Below this many elements, an operation is mostly overhead, and NumPy's is a third of torch's.

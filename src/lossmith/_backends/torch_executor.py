@@ -7,9 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from lossmith._backends.backend import Backend
 from lossmith._backends.blocks import Index, block_of, partition, run_blocks
-from lossmith._backends.generic import Array, Backend, Kernel, Slope
-from lossmith._backends.torch_namespace import BLOCK, PLAIN, is_eager_cpu, needs_replay, replay
+from lossmith._backends.terms import Array, Kernel, Slope
+from lossmith._backends.torch_in_place import BLOCK
+from lossmith._backends.torch_namespace import PLAIN, is_eager_cpu, needs_replay, replay
 
 BLOCK_SIZE_PER_THREAD = 1 << 18
 MAX_BLOCK_SIZE = 1 << 20

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from lossmith._backends.generic import Array, Kernel, Layer
+from lossmith._backends.terms import Array, Kernel, Layer
 from lossmith._backends.torch_executor import large_buffer, run
 from lossmith._backends.torch_namespace import PLAIN, is_eager_cpu, needs_replay, replay
 

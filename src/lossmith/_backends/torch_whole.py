@@ -7,11 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from lossmith._backends.backend import Backend
 from lossmith._backends.blocks import as_factors, keep_temporaries_on_heap
-from lossmith._backends.generic import Array, Backend
 from lossmith._backends.numpy import NUMPY, in_fast_layout
+from lossmith._backends.terms import Array
 from lossmith._backends.torch_executor import Job, replayed
-from lossmith._backends.torch_namespace import BLOCK, PLAIN, is_eager_cpu, needs_replay
+from lossmith._backends.torch_in_place import BLOCK
+from lossmith._backends.torch_namespace import PLAIN, is_eager_cpu, needs_replay
 
 
 def on_numpy(job: Job, operands: Sequence[Array]) -> Array:

@@ -4,13 +4,14 @@ import math
 
 from lossmith import _boxes
 from lossmith._backends import Array, Backend, DType
-from lossmith._backends.autograph import unconverted
 from lossmith._boxes import BoxFormat, Corners, Similarity
-from lossmith._inputs import enter, shapes_agree
+from lossmith._inputs import enter, require_room_for_pairs, shapes_agree
+from lossmith._options import flag
+from lossmith._typing import array_function
 from lossmith.detection._masks import foreground
 
 
-@unconverted
+@array_function
 def box_iou(a: Array, b: Array, *, box_format: BoxFormat = "xyxy", aligned: bool = False) -> Array:
     """Intersection over union, from 0 to 1. It is 0 for two boxes without area.
 
@@ -25,34 +26,34 @@ def box_iou(a: Array, b: Array, *, box_format: BoxFormat = "xyxy", aligned: bool
     return _compare(_boxes.iou, a, b, box_format, aligned)
 
 
-@unconverted
+@array_function
 def box_giou(a: Array, b: Array, *, box_format: BoxFormat = "xyxy", aligned: bool = False) -> Array:
     """`box_iou` less the share of the hull, the least box around both, that neither covers. From -1 to 1."""
     return _compare(_boxes.giou, a, b, box_format, aligned)
 
 
-@unconverted
+@array_function
 def box_diou(a: Array, b: Array, *, box_format: BoxFormat = "xyxy", aligned: bool = False) -> Array:
     """`box_iou` less (distance of the centres / diagonal of the hull)^2. From -1 to 1."""
     return _compare(_boxes.diou, a, b, box_format, aligned)
 
 
-@unconverted
+@array_function
 def box_ciou(a: Array, b: Array, *, box_format: BoxFormat = "xyxy", aligned: bool = False) -> Array:
     """`box_diou` less the term for unlike proportions that `losses.ciou` adds. From -1.5 to 1."""
     return _compare(_boxes.ciou, a, b, box_format, aligned)
 
 
-@unconverted
+@array_function
 def convert_boxes(boxes: Array, *, source: BoxFormat, to: BoxFormat = "xyxy") -> Array:
     """Boxes (..., 4) in another format. Nothing is checked, so padding may hold anything.
 
     >>> convert_boxes([2, 2, 4, 2], source="cxcywh").tolist()
     [0.0, 1.0, 4.0, 3.0]
     """
-    _boxes.require_format(source)
-    _boxes.require_format(to)
-    xp, boxes, _, dtype = enter(boxes, boxes)
+    _boxes.require_format(source, "source")
+    _boxes.require_format(to, "to")
+    xp, boxes, _, dtype = enter(boxes, boxes, names=("boxes", "boxes"))
     boxes = _as_boxes(xp, boxes, dtype, "boxes")
     if source == to:
         return boxes
@@ -64,7 +65,7 @@ def convert_boxes(boxes: Array, *, source: BoxFormat, to: BoxFormat = "xyxy") ->
         return xp.concat([xp.stack(list(place), axis=-1), _boxes.sides(boxes, source)], axis=-1)
 
 
-@unconverted
+@array_function
 def mask_iou(a: Array, b: Array, *, aligned: bool = False) -> Array:
     """`box_iou` for masks: (..., N, H, W) and (..., M, H, W) give (..., N, M).
 
@@ -73,7 +74,7 @@ def mask_iou(a: Array, b: Array, *, aligned: bool = False) -> Array:
     >>> mask_iou([[1, 1], [0, 0]], [[[1, 0], [0, 0]], [[0, 0], [0, 0]]]).tolist()
     [0.5, 0.0]
     """
-    xp, a, b, dtype = enter(a, b)
+    xp, a, b, dtype = enter(a, b, names=("the masks a", "the masks b"))
     if min(a.ndim, b.ndim) < 2 or not shapes_agree(tuple(a.shape[-2:]), tuple(b.shape[-2:])):
         raise ValueError(
             f"Masks need the same (H, W) as last axes, got {tuple(a.shape)} and {tuple(b.shape)}."
@@ -97,7 +98,7 @@ def _pixels(xp: Backend, masks: Array, dtype: DType) -> Array:
 
 def _compare(similarity: Similarity, a: Array, b: Array, box_format: BoxFormat, aligned: bool) -> Array:
     _boxes.require_format(box_format)
-    xp, a, b, dtype = enter(a, b)
+    xp, a, b, dtype = enter(a, b, names=("the boxes a", "the boxes b"))
     with xp.quiet():
         a, b = [
             _checked(xp, _as_boxes(xp, x, dtype, name), box_format, name) for x, name in ((a, "a"), (b, "b"))
@@ -129,10 +130,11 @@ def _checked(xp: Backend, boxes: Array, box_format: BoxFormat, name: str) -> Arr
 def _paired(xp: Backend, a: Array, b: Array, aligned: bool) -> tuple[Array, Array]:
     """Two sets of rows, shaped so that they broadcast to the pairs."""
     sets = tuple(a.shape[:-1]), tuple(b.shape[:-1])
-    if aligned:
+    if flag(aligned, "aligned"):
         if not shapes_agree(*sets):
             raise ValueError(f"Aligned sets must have one shape, but these have {sets[0]} and {sets[1]}.")
         return a, xp.require_lengths(b, a, None)
     if not shapes_agree(sets[0][:-1], sets[1][:-1]):
         raise ValueError(f"Sets of the shapes {sets[0]} and {sets[1]} must agree on all axes but the last.")
+    require_room_for_pairs(*sets[0], *sets[1][-1:])
     return (a, b) if min(a.ndim, b.ndim) == 1 else (xp.expand_dims(a, axis=-2), xp.expand_dims(b, axis=-3))

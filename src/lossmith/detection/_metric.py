@@ -149,7 +149,7 @@ def _curves(labels: list[Any], hits: Hits, points: Any) -> dict[Any, Curve]:
 def _thresholds(given: Any, is_coco: bool) -> tuple[float, ...]:
     if given is None:
         return COCO_THRESHOLDS if is_coco else (0.5,)
-    values = HOST.fetch(given).ravel()
+    values = HOST.fetch(given, "iou_thresholds").ravel()
     if not (len(values) and ((values >= 0) & (values <= 1)).all()):
         raise ValueError(f"iou_thresholds must be one or more numbers from 0 to 1, got {given!r}.")
     return tuple(sorted({float(str(x)) for x in values}))  # through text, or float32's 0.55 would be more

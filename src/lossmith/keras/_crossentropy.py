@@ -10,6 +10,7 @@ import keras
 from lossmith._backends import Array, Backend
 from lossmith._backends.autograph import unconverted
 from lossmith._inputs import has_labels, precision_of, resolve_axis
+from lossmith._options import number
 from lossmith.keras._conventions import (
     axes,
     broadcast_batch,
@@ -28,7 +29,7 @@ from lossmith.losses._batch import Batch
 from lossmith.losses._binary import binary_log_loss, sigmoid_log_loss
 from lossmith.losses._categorical import LOG_PROBABILITIES, LOGITS, Scale, reduce_log_loss
 from lossmith.losses._divergence import relative_entropy
-from lossmith.losses._entry import number, per_class, set_labels, weight_of_truth
+from lossmith.losses._entry import per_class, set_labels, weight_of_truth
 from lossmith.losses._focal import binary_focus, box_cox_cost, focal_cost
 from lossmith.losses._formula import Formula, Terms
 

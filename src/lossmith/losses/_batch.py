@@ -166,7 +166,7 @@ class Batch:
 
     def _parameter(self, value: Any) -> Array:
         xp, rank = self.xp, self.pred.ndim
-        array = xp.astype(convert(xp, value, self.pred), self.dtype, copy=False)
+        array = xp.astype(convert(xp, value, self.pred, "a parameter"), self.dtype, copy=False)
         if array.ndim > rank:
             raise ValueError(f"A parameter of shape {tuple(array.shape)} has more axes than the prediction.")
         return (
@@ -209,7 +209,7 @@ class Batch:
         """A Python number as it is, and anything else as a 0-d array."""
         if type(value) in (int, float):
             return value
-        array = convert(self.xp, value, self.pred)
+        array = convert(self.xp, value, self.pred, name)
         if any(n != 1 for n in array.shape):
             raise ValueError(f"{name} must be one number, got shape {tuple(array.shape)}.")
         return self.xp.reshape(self.xp.astype(array, self.dtype), ())

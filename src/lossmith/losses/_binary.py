@@ -4,10 +4,11 @@ from functools import partial
 from typing import Unpack
 
 from lossmith._backends import Array, Backend
-from lossmith._backends.autograph import unconverted
 from lossmith._inputs import convert, resolve_axis
+from lossmith._options import number
+from lossmith._typing import loss_function
 from lossmith.losses._batch import Batch, Reduce
-from lossmith.losses._entry import elementwise, number, per_class
+from lossmith.losses._entry import elementwise, per_class
 from lossmith.losses._formula import Terms
 from lossmith.losses._logs import (
     TARGET_RANGE,
@@ -20,7 +21,7 @@ from lossmith.losses._logs import (
 _PROBABILITY_RANGE = probability_range("sigmoid_cross_entropy")
 
 
-@unconverted
+@loss_function
 def sigmoid_cross_entropy(
     logits: Array,
     target: Array,
@@ -68,7 +69,7 @@ def sigmoid_log_loss(
     return losses, lambda: xp.deduct(by_mass(xp.sigmoid(logits)), positive)
 
 
-@unconverted
+@loss_function
 def binary_cross_entropy(
     probs: Array,
     target: Array,
@@ -142,7 +143,7 @@ def _positive_weight(batch: Batch, pos_weight: Array | float | None, axis: int) 
     if pos_weight is None:
         return None
     xp = batch.xp
-    array = convert(xp, pos_weight, batch.pred)
+    array = convert(xp, pos_weight, batch.pred, "pos_weight")
     if all(n == 1 for n in array.shape):
         return xp.reshape(xp.astype(array, batch.dtype), (1,) * batch.pred.ndim)
     return per_class(batch, array, resolve_axis(axis, batch.pred), "pos_weight")

@@ -4,14 +4,14 @@ from typing import Any, Unpack
 
 from lossmith import _boxes
 from lossmith._backends import Array
-from lossmith._backends.autograph import unconverted
 from lossmith._boxes import BoxFormat, Similarity
 from lossmith._inputs import neutral
+from lossmith._typing import loss_function
 from lossmith.losses._batch import Reduce
 from lossmith.losses._entry import vectorwise
 
 
-@unconverted
+@loss_function
 def iou(pred: Array, target: Array, *, box_format: BoxFormat = "xyxy", **options: Unpack[Reduce]) -> Array:
     """1 - intersection / union of each box and its target, from 0 to 1. Disjoint boxes get no gradient.
 
@@ -25,7 +25,7 @@ def iou(pred: Array, target: Array, *, box_format: BoxFormat = "xyxy", **options
     return _box_loss(_boxes.iou, pred, target, box_format, options)
 
 
-@unconverted
+@loss_function
 def giou(pred: Array, target: Array, *, box_format: BoxFormat = "xyxy", **options: Unpack[Reduce]) -> Array:
     """`iou` plus the share of the hull, the least box around both, that neither covers. From 0 to 2.
 
@@ -35,7 +35,7 @@ def giou(pred: Array, target: Array, *, box_format: BoxFormat = "xyxy", **option
     return _box_loss(_boxes.giou, pred, target, box_format, options)
 
 
-@unconverted
+@loss_function
 def diou(pred: Array, target: Array, *, box_format: BoxFormat = "xyxy", **options: Unpack[Reduce]) -> Array:
     """`iou` plus (distance of the centres / diagonal of the hull)^2. From 0 to 2.
 
@@ -45,7 +45,7 @@ def diou(pred: Array, target: Array, *, box_format: BoxFormat = "xyxy", **option
     return _box_loss(_boxes.diou, pred, target, box_format, options)
 
 
-@unconverted
+@loss_function
 def ciou(pred: Array, target: Array, *, box_format: BoxFormat = "xyxy", **options: Unpack[Reduce]) -> Array:
     """`diou` plus alpha v, where v = (2 / pi)^2 (difference of atan(width / height))^2.
 

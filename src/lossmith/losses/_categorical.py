@@ -5,16 +5,17 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, Unpack
 
 from lossmith._backends import Array, Backend
-from lossmith._backends.autograph import unconverted
+from lossmith._options import number
+from lossmith._typing import loss_function
 from lossmith.losses._batch import Batch, Reduce
-from lossmith.losses._entry import classwise, number, per_class, weight_of_truth
+from lossmith.losses._entry import classwise, per_class, weight_of_truth
 from lossmith.losses._formula import Terms
 from lossmith.losses._logs import TARGET_RANGE, log_probability, log_probability_slope, probability_range
 
 _PROBABILITY_RANGE = probability_range("softmax_cross_entropy")
 
 
-@unconverted
+@loss_function
 def softmax_cross_entropy(
     logits: Array,
     target: Array,
@@ -42,7 +43,7 @@ def softmax_cross_entropy(
     return reduce_log_loss(batch, LOGITS, class_weight, label_smoothing, target_range=TARGET_RANGE)
 
 
-@unconverted
+@loss_function
 def cross_entropy(
     probs: Array,
     target: Array,

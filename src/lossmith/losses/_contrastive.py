@@ -8,18 +8,19 @@ from typing import Any, Unpack
 import numpy as np
 
 from lossmith._backends import NUMPY, Array, Backend, backend_of, pytree_children
-from lossmith._backends.autograph import unconverted
 from lossmith._backends.lattice import IMPOSSIBLE
-from lossmith._inputs import both, has_labels, label_column, neutral, precision_of
+from lossmith._inputs import both, has_labels, label_column, neutral, precision_of, require_room_for_pairs
+from lossmith._options import flag, number, positive
+from lossmith._typing import loss_function
 from lossmith.losses._batch import Batch, Reduce
 from lossmith.losses._categorical import LOGITS, reduce_log_loss
 from lossmith.losses._cosine import inverse_magnitude, unit_vectors
-from lossmith.losses._entry import enter_loss, number, partner, positive, vectorwise
+from lossmith.losses._entry import enter_loss, partner, vectorwise
 from lossmith.losses._formula import Terms
 from lossmith.losses._hinge import ramp
 
 
-@unconverted
+@loss_function
 def triplet(
     anchor: Array,
     positive: Array,
@@ -42,7 +43,7 @@ def triplet(
     >>> float(triplet([[0.0, 0.0]], [[3.0, 4.0]], [[0.0, 2.0]]))
     4.0
     """
-    batch = vectorwise(anchor, positive, axis, **options)
+    batch, swap = vectorwise(anchor, positive, axis, **options), flag(swap, "swap")
     margin, norm = number(margin, "margin"), partial(_norm, p=number(p, "p", low=1), axis=batch.vector_axis)
 
     def formula(xp: Backend, anchor: Array, positive: Array, negative: Array) -> Terms:
@@ -88,7 +89,7 @@ def _norm(xp: Backend, x: Array, *, p: float, axis: int) -> tuple[Array, Callabl
     return xp.where(total == 0, 0.0, root / scale), slope
 
 
-@unconverted
+@loss_function
 def info_nce(
     queries: Array, keys: Array, *, temperature: Array | float = 0.07, **options: Unpack[Reduce]
 ) -> Array:
@@ -116,7 +117,7 @@ def info_nce(
     return reduce_log_loss(batch, LOGITS, None, 0.0)
 
 
-@unconverted
+@loss_function
 def ntxent(
     embeddings: Array, labels: Array, *, temperature: Array | float = 0.07, **options: Unpack[Reduce]
 ) -> Array:
@@ -140,7 +141,7 @@ def ntxent(
     return batch.reduce_given(xp.sum(xp.keep(alike, of_pair), axis=-1, keepdims=True))
 
 
-@unconverted
+@loss_function
 def circle(
     embeddings: Array, labels: Array, *, gamma: float = 80.0, margin: float = 0.4, **options: Unpack[Reduce]
 ) -> Array:
@@ -179,6 +180,7 @@ def _labelled(embeddings: Array, labels: Array, options: Any) -> tuple[Batch, Ar
     labels = _told_apart(xp, labels, converted)
     _require_samples(embeddings)
     axis = embeddings.ndim - 1
+    require_room_for_pairs(*tuple(embeddings.shape)[:-1], embeddings.shape[-2])
     if not has_labels(embeddings.shape, labels, axis):
         raise ValueError(f"Expected one label a sample, got shape {tuple(labels.shape)}.")
     batch = Batch(xp, embeddings, None, precision_of(xp, embeddings), axis, **options)
@@ -212,9 +214,11 @@ def _cosines(batch: Batch, keys: Array | None, temperature: Array | float) -> Ar
     """The cosine of each of the batch's vectors with each key, or with each other, over the temperature."""
     _require_samples(batch.pred)
     xp = batch.xp
+    require_room_for_pairs(*tuple(batch.pred.shape)[:-1], batch.pred.shape[-2])
 
     def unit(x: Array) -> Array:
-        return unit_vectors(xp, neutral(xp, x, batch.mask, batch.dtype), -1)
+        with xp.quiet():
+            return unit_vectors(xp, neutral(xp, x, batch.mask, batch.dtype), -1)
 
     if type(temperature) in (int, float):
         temperature = positive(temperature, "temperature")

@@ -5,18 +5,19 @@ from functools import partial
 from typing import Unpack
 
 from lossmith._backends import Array, Backend
-from lossmith._backends.autograph import unconverted
 from lossmith._inputs import convert, has_labels, label_column, neutral
+from lossmith._options import number
+from lossmith._typing import loss_function
 from lossmith._values import check_range, smallest_normal
 from lossmith.losses._batch import Reduce
-from lossmith.losses._entry import number, vectorwise
+from lossmith.losses._entry import vectorwise
 from lossmith.losses._formula import Formula, Terms
 from lossmith.losses._hinge import SIGN_RANGE, ramp, signs
 
 _Stated = tuple[Array, Callable[[], tuple[Array, Array]]]
 
 
-@unconverted
+@loss_function
 def cosine_distance(pred: Array, target: Array, *, axis: int = -1, **options: Unpack[Reduce]) -> Array:
     """1 - cos(angle) between the vectors along `axis`: 0 for equal directions, 2 for opposite ones.
 
@@ -29,7 +30,7 @@ def cosine_distance(pred: Array, target: Array, *, axis: int = -1, **options: Un
     return batch.reduce(partial(_cosine_distance, axis=batch.vector_axis))
 
 
-@unconverted
+@loss_function
 def cosine_embedding(
     pred: Array,
     other: Array,
@@ -50,7 +51,7 @@ def cosine_embedding(
     """
     batch = vectorwise(pred, other, axis, **options)
     xp, axis = batch.xp, batch.vector_axis
-    margin, labels = number(margin, "margin", -1, 1), convert(xp, target, batch.pred)
+    margin, labels = number(margin, "margin", -1, 1), convert(xp, target, batch.pred, "the target")
     if not has_labels(batch.pred.shape, labels, axis):
         raise ValueError(f"The target needs one label a pair, but has shape {tuple(labels.shape)}.")
     labels = neutral(xp, label_column(xp, batch.pred, labels, axis), batch.mask, batch.dtype)

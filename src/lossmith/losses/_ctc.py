@@ -4,14 +4,15 @@ import math
 from typing import Any, Unpack
 
 from lossmith._backends import Array, Backend, find_backend
-from lossmith._backends.autograph import unconverted
 from lossmith._inputs import both, convert, neutral, not_ignored, precision_of, shapes_agree
+from lossmith._options import flag, integer
+from lossmith._typing import loss_function
 from lossmith._values import read_labels
 from lossmith.losses._batch import Batch, Reduce
 from lossmith.losses._entry import require_known
 
 
-@unconverted
+@loss_function
 def ctc(
     logits: Array,
     target: Array,
@@ -40,9 +41,9 @@ def ctc(
     """
     require_known(options)
     xp, like = find_backend(logits, target)
-    logits = convert(xp, logits, like)
-    blank = _resolve_blank(logits, blank)
-    target = convert(xp, _rectangular(target, blank), logits)
+    logits = convert(xp, logits, like, "the logits")
+    blank = _resolve_blank(logits, integer(blank, "blank"))
+    target = convert(xp, _rectangular(target, blank), logits, "the target")
     if not target.ndim or not shapes_agree(tuple(target.shape)[:-1], tuple(logits.shape)[:-2]):
         raise ValueError(
             f"The logits have shape {tuple(logits.shape)}, and the target {tuple(target.shape)}. "
@@ -66,7 +67,8 @@ def ctc(
     frames, heard = read_lengths(batch, input_lengths, time, "input_lengths"), None
     if input_lengths is not None or batch.mask is not None:
         heard = xp.positions(logits, axis) < xp.expand_dims(frames, axis=-1)
-    log_probs = xp.log_softmax(neutral(xp, logits, heard, batch.dtype), axis + 1).log
+    with xp.quiet():
+        log_probs = xp.log_softmax(neutral(xp, logits, heard, batch.dtype), axis + 1).log
 
     count = math.prod(lead)
     losses = xp.ctc(
@@ -78,7 +80,7 @@ def ctc(
     )
     losses = losses - xp.stop_gradient(xp.clip(losses, None, 0.0))  # rounding can leave a sure path below 0
     losses = xp.reshape(losses, (*lead, 1))
-    if zero_infinity:
+    if flag(zero_infinity, "zero_infinity"):
         losses = forgive(xp, losses)
     elif batch.weight is not None:
         losses = xp.where(batch.weight == 0, forgive(xp, losses), losses)
@@ -98,7 +100,7 @@ def read_lengths(
     if given is None:
         lengths = xp.broadcast_to(xp.scalar(longest, xp.index_dtype, batch.pred), shape)
     else:
-        lengths, wanted = convert(xp, given, batch.pred), tuple(batch.pred.shape)[:-1]
+        lengths, wanted = convert(xp, given, batch.pred, name), tuple(batch.pred.shape)[:-1]
         if not any(shapes_agree(tuple(lengths.shape), fit) for fit in (wanted, (*wanted, 1))):
             raise error(f"{name} has shape {tuple(lengths.shape)}, but needs {wanted}.")
         lengths = xp.reshape(lengths, shape)

@@ -5,7 +5,8 @@ from functools import partial
 from typing import Unpack
 
 from lossmith._backends import Array, Backend
-from lossmith._backends.autograph import unconverted
+from lossmith._options import flag
+from lossmith._typing import loss_function
 from lossmith._values import Range, smallest_normal
 from lossmith.losses._batch import Batch, Reduce
 from lossmith.losses._entry import classwise
@@ -20,7 +21,7 @@ _LOG_RANGE = Range(
 )
 
 
-@unconverted
+@loss_function
 def kl_divergence(
     log_probs: Array,
     target: Array,
@@ -53,7 +54,7 @@ def relative_entropy(xp: Backend, log_probs: Array, target: Array, *, log_target
     return xp.weigh(target, logs - log_probs), lambda: (target, -1)
 
 
-@unconverted
+@loss_function
 def jensen_shannon(
     log_probs: Array,
     target: Array,
@@ -82,7 +83,7 @@ def _from_mixture(xp: Backend, log_probs: Array, target: Array, *, log_target: b
 
 def _reduce(batch: Batch, terms: Formula, log_target: bool) -> Array:
     axis, has_labels = batch.vector_axis, batch.has_labels
-    if has_labels and log_target:
+    if flag(log_target, "log_target") and has_labels:
         raise ValueError("log_target needs distributions, but the target holds labels.")
     terms = partial(terms, log_target=log_target)
 

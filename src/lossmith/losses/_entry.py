@@ -1,6 +1,5 @@
 """The one entry step: users' inputs become a `Batch`, in one of three layouts."""
 
-import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -76,10 +75,12 @@ def refuse_ignore_index(ignore_index: int | None) -> None:
 
 
 def enter_loss(
-    pred: Array, target: Array, options: Mapping[str, Any], *others: Array
+    pred: Array, target: Array, options: Mapping[str, Any], *others: Array, second: str = "the target"
 ) -> tuple[Backend, Array, Array, DType]:
     require_known(options)
-    return enter(pred, target, *others, options.get("weight"), options.get("mask"))
+    return enter(
+        pred, target, *others, options.get("weight"), options.get("mask"), names=("the prediction", second)
+    )
 
 
 def require_known(options: Mapping[str, Any]) -> None:
@@ -103,7 +104,7 @@ def one_hot_to_labels(batch: Batch) -> None:
     xp, axis = batch.xp, batch.vector_axis
     target = xp.astype(batch.target, batch.dtype)
     labels = xp.expand_dims(xp.argmax(target, axis=axis), axis=axis)
-    message = "This loss needs one true class a sample: labels or one-hot rows."
+    message = "This loss needs one true class a sample: labels or one-hot rows, without NaN."
     batch.require(target == xp.one_hot(labels, target, axis), message)
     batch.target, batch.has_labels = labels, True
 
@@ -111,7 +112,7 @@ def one_hot_to_labels(batch: Batch) -> None:
 def partner(batch: Batch, value: Array, name: str) -> Array:
     """A further input in the shape of the prediction, neutral under the mask."""
     xp = batch.xp
-    array = pair(xp, batch.pred, convert(xp, value, batch.pred), name=name)
+    array = pair(xp, batch.pred, convert(xp, value, batch.pred, name), name=name)
     return neutral(xp, array, batch.mask, batch.dtype)
 
 
@@ -122,7 +123,7 @@ def per_class(batch: Batch, value: Array | None, axis: int, name: str) -> Array 
     if isinstance(value, dict):
         raise TypeError(f"{name} must list one number a class, in the order of the classes; got a dict.")
     xp, pred = batch.xp, batch.pred
-    vector = xp.astype(convert(xp, value, pred), batch.dtype, copy=False)
+    vector = xp.astype(convert(xp, value, pred, name), batch.dtype, copy=False)
     classes = batch.length(axis)
     if not shapes_agree(tuple(vector.shape), (classes if isinstance(classes, int) else None,)):
         raise ValueError(
@@ -145,27 +146,3 @@ def weight_of_truth(batch: Batch, class_weight: Array) -> Array:
     targets = Batch(xp, batch.target, None, batch.dtype, axis, reduction="none")
     targets.mask = batch.mask
     return xp.expand_dims(targets.reduce(expected, class_weight), axis=axis)
-
-
-def number(value: float, name: str, low: float = 0.0, high: float = math.inf) -> float:
-    """An option as a Python float. A NumPy scalar would promote float32 inputs."""
-    _require_constant(value, name)
-    if not low <= value <= high:
-        raise ValueError(f"{name} must lie between {low:g} and {high:g}, got {value}.")
-    return float(value)
-
-
-def positive(value: float, name: str) -> float:
-    _require_constant(value, name)
-    if not value > 0:
-        raise ValueError(f"{name} must be positive, got {value}.")
-    return float(value)
-
-
-def _require_constant(value: float, name: str) -> None:
-    if type(value) not in (int, float) and (
-        getattr(value, "requires_grad", False) or getattr(value, "trainable", False)
-    ):
-        raise TypeError(
-            f"{name} is a constant, so it would get no gradient. To train it, write the loss with lossmith.custom."
-        )

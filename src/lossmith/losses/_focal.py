@@ -6,11 +6,12 @@ from functools import partial
 from typing import TypeAlias, Unpack
 
 from lossmith._backends import Array, Backend
-from lossmith._backends.autograph import unconverted
+from lossmith._options import number, positive
+from lossmith._typing import loss_function
 from lossmith.losses._batch import Reduce
 from lossmith.losses._binary import sigmoid_log_loss
 from lossmith.losses._categorical import Scale, reduce_log_loss
-from lossmith.losses._entry import classwise, elementwise, number, positive
+from lossmith.losses._entry import classwise, elementwise
 from lossmith.losses._formula import Terms
 from lossmith.losses._logs import TARGET_RANGE, log_probability_slope, power
 
@@ -18,7 +19,7 @@ from lossmith.losses._logs import TARGET_RANGE, log_probability_slope, power
 Cost: TypeAlias = Callable[[Backend, Array], tuple[Array, Callable[[], Array]]]
 
 
-@unconverted
+@loss_function
 def sigmoid_focal(
     logits: Array,
     target: Array,
@@ -64,7 +65,7 @@ def binary_focus(
     return focus if alpha is None else focus * (alpha * target + (1 - alpha) * (1 - target)), miss
 
 
-@unconverted
+@loss_function
 def softmax_focal(
     logits: Array,
     target: Array,
@@ -99,7 +100,7 @@ def focal_cost(xp: Backend, log_p: Array, *, gamma: float) -> tuple[Array, Calla
     return -xp.where(impossible, log_p, focus * xp.where(impossible, 0.0, log_p)), slope
 
 
-@unconverted
+@loss_function
 def generalized_cross_entropy(
     logits: Array,
     target: Array,
@@ -127,7 +128,7 @@ def box_cox_cost(xp: Backend, log_p: Array, *, q: float) -> tuple[Array, Callabl
     return -xp.expm1(q * log_p) / q, lambda: -xp.exp(q * log_p)
 
 
-@unconverted
+@loss_function
 def poly_cross_entropy(
     logits: Array,
     target: Array,

@@ -5,11 +5,12 @@ from functools import partial
 from typing import Unpack
 
 from lossmith._backends import Array, Backend, Square
-from lossmith._backends.autograph import unconverted
 from lossmith._inputs import neutral
+from lossmith._options import number
+from lossmith._typing import loss_function
 from lossmith._values import Range
 from lossmith.losses._batch import Batch, Reduce
-from lossmith.losses._entry import elementwise, number, partner
+from lossmith.losses._entry import elementwise, partner
 from lossmith.losses._formula import Formula, Terms
 
 SIGN_RANGE = Range(
@@ -17,7 +18,7 @@ SIGN_RANGE = Range(
 )
 
 
-@unconverted
+@loss_function
 def hinge(scores: Array, target: Array, *, margin: float = 1.0, **options: Unpack[Reduce]) -> Array:
     """max(0, margin - sign * score), with gradient 0 on the margin. A margin of 0 gives the perceptron loss.
 
@@ -31,7 +32,7 @@ def hinge(scores: Array, target: Array, *, margin: float = 1.0, **options: Unpac
     )
 
 
-@unconverted
+@loss_function
 def squared_hinge(scores: Array, target: Array, *, margin: float = 1.0, **options: Unpack[Reduce]) -> Array:
     """The square of `hinge`.
 
@@ -42,7 +43,7 @@ def squared_hinge(scores: Array, target: Array, *, margin: float = 1.0, **option
     return reduce_signed(batch, binary_hinge, margin=number(margin, "margin"), squared=True)
 
 
-@unconverted
+@loss_function
 def margin_ranking(
     scores: Array, other: Array, target: Array, *, margin: float = 0.0, **options: Unpack[Reduce]
 ) -> Array:
@@ -65,7 +66,7 @@ def binary_hinge(
     return excess, lambda: (sign * active(), -1)
 
 
-@unconverted
+@loss_function
 def soft_margin(scores: Array, target: Array, **options: Unpack[Reduce]) -> Array:
     """log(1 + exp(-sign * score)): `sigmoid_cross_entropy`, with the targets of `hinge`.
 
@@ -80,7 +81,7 @@ def logistic_margin(xp: Backend, scores: Array, sign: Array) -> Terms:
     return xp.softplus(shortfall), lambda: (sign * xp.sigmoid(shortfall), -1)
 
 
-@unconverted
+@loss_function
 def hinge_embedding(
     distances: Array, target: Array, *, margin: float = 1.0, **options: Unpack[Reduce]
 ) -> Array:

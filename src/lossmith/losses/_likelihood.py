@@ -5,8 +5,9 @@ from functools import partial
 from typing import Unpack
 
 from lossmith._backends import Array, Backend
-from lossmith._backends.autograph import unconverted
 from lossmith._inputs import align
+from lossmith._options import flag
+from lossmith._typing import loss_function
 from lossmith._values import Range
 from lossmith.losses._batch import Reduce
 from lossmith.losses._entry import elementwise
@@ -23,7 +24,7 @@ _STIRLING_SERIES = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 3603
 _STIRLING_FROM = 9
 
 
-@unconverted
+@loss_function
 def poisson_nll(
     pred: Array, target: Array, *, log_input: bool = True, full: bool = False, **options: Unpack[Reduce]
 ) -> Array:
@@ -37,9 +38,9 @@ def poisson_nll(
     >>> round(float(poisson_nll([2.0], [3], log_input=False, full=True)), 4)
     1.7123
     """
-    formula: Formula = poisson_of_log_rate if log_input else poisson_of_rate
+    formula: Formula = poisson_of_log_rate if flag(log_input, "log_input") else poisson_of_rate
     return elementwise(pred, target, **options).reduce(
-        partial(plus_constant, formula=formula, constant=_log_factorial) if full else formula,
+        partial(plus_constant, formula=formula, constant=_log_factorial) if flag(full, "full") else formula,
         pred_range=None if log_input else _RATE_RANGE,
         target_range=_COUNT_RANGE,
     )
@@ -73,7 +74,7 @@ def _log_factorial(xp: Backend, count: Array) -> Array:
     return stirling(xp, n) + series / n - sum(xp.log(count + k) for k in range(1, _STIRLING_FROM + 1))
 
 
-@unconverted
+@loss_function
 def gaussian_nll(
     mean: Array, target: Array, *, variance: Array | float, full: bool = False, **options: Unpack[Reduce]
 ) -> Array:
@@ -90,9 +91,11 @@ def gaussian_nll(
     batch = elementwise(mean, target, **options)
     xp = batch.xp
     spread = xp.astype(align(xp, variance, batch.pred, None, "variance"), batch.dtype, copy=False)
-    batch.require(spread > 0, "The variance must be positive. Predict it through softplus or exp.")
+    batch.require(
+        spread > 0, "The variance must be positive, and not NaN. Predict it through softplus or exp."
+    )
     spread = spread if batch.mask is None else xp.where(batch.mask, spread, 1.0)
-    return batch.reduce(partial(gaussian, full=full), spread)
+    return batch.reduce(partial(gaussian, full=flag(full, "full")), spread)
 
 
 def gaussian(xp: Backend, mean: Array, target: Array, variance: Array, *, full: bool) -> Terms:

@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from typing import Any, Unpack
 
 from lossmith._backends import Array, Backend, DType, Kernel, Layer
-from lossmith._backends.autograph import unconverted
 from lossmith._inputs import align, convert, has_labels, lengths_agree, neutral, shapes_agree
+from lossmith._typing import loss_function
 from lossmith.losses._batch import Batch, Reduce
 from lossmith.losses._categorical import LOGITS, reduce_log_loss
 from lossmith.losses._entry import enter_loss, refuse_ignore_index, set_labels
 from lossmith.losses._logs import TARGET_RANGE
 
 
-@unconverted
+@loss_function
 def linear_cross_entropy(
     hidden: Array,
     kernel: Array,
@@ -37,8 +37,11 @@ def linear_cross_entropy(
     >>> round(float(linear_cross_entropy([[1.0]], [[3.2], [5.1], [-1.7]], [0])), 4)
     2.0404
     """
-    xp, states, matrix, dtype = enter_loss(hidden, kernel, options, target, bias)
-    target, bias = convert(xp, target, states), None if bias is None else convert(xp, bias, states)
+    xp, states, matrix, dtype = enter_loss(hidden, kernel, options, target, bias, second="the kernel")
+    target, bias = (
+        convert(xp, target, states, "the target"),
+        None if bias is None else convert(xp, bias, states, "bias"),
+    )
     _require_layer(states, matrix, bias)
     *lead, features = xp.shape(states)
     rows, axis = math.prod(lead), len(lead)

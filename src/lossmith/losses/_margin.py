@@ -5,14 +5,15 @@ from functools import partial
 from typing import Literal, Unpack
 
 from lossmith._backends import Array, Backend
-from lossmith._backends.autograph import unconverted
+from lossmith._options import number
+from lossmith._typing import loss_function
 from lossmith.losses._batch import Reduce
-from lossmith.losses._entry import classwise, number, one_hot_to_labels, vectorwise
+from lossmith.losses._entry import classwise, one_hot_to_labels, vectorwise
 from lossmith.losses._formula import Terms
 from lossmith.losses._hinge import SIGN_RANGE
 
 
-@unconverted
+@loss_function
 def multiclass_hinge(
     scores: Array,
     target: Array,
@@ -81,7 +82,7 @@ def floored_hinge(xp: Backend, scores: Array, target: Array, *, axis: int) -> Te
     return xp.clip(rival - true + 1, 0.0), None
 
 
-@unconverted
+@loss_function
 def multilabel_hinge(
     scores: Array, target: Array, *, margin: float = 1.0, axis: int = -1, **options: Unpack[Reduce]
 ) -> Array:

@@ -4,11 +4,12 @@ import math
 from typing import Any, NamedTuple, Unpack
 
 from lossmith._backends import Array, Backend
-from lossmith._backends.autograph import unconverted
 from lossmith._inputs import both, neutral
+from lossmith._options import integer, number
+from lossmith._typing import loss_function
 from lossmith._values import check_range, smallest_normal
 from lossmith.losses._batch import Batch, Reduce
-from lossmith.losses._entry import classwise, elementwise, number, per_class, require_known
+from lossmith.losses._entry import classwise, elementwise, per_class, require_known
 from lossmith.losses._logs import TARGET_RANGE, probability_range
 
 _PROBABILITY_RANGE = probability_range("a sigmoid or softmax first")
@@ -20,7 +21,7 @@ class Volumes(NamedTuple):
     true: Array
 
 
-@unconverted
+@loss_function
 def tversky(
     probs: Array,
     target: Array,
@@ -53,7 +54,7 @@ def tversky(
     return regions.reduce(losses, regions.per_class(class_weight, "class_weight"))
 
 
-@unconverted
+@loss_function
 def dice(
     probs: Array,
     target: Array,
@@ -80,7 +81,7 @@ def dice(
     )
 
 
-@unconverted
+@loss_function
 def generalized_dice(
     probs: Array,
     target: Array,
@@ -100,7 +101,7 @@ def generalized_dice(
     >>> round(float(generalized_dice([[[1.0, 0.0]] * 3], [[0, 0, 1]])), 4)
     0.84
     """
-    regions = _Regions(probs, target, axis, ignore_index, options)
+    regions = _Regions(probs, target, integer(axis, "axis"), ignore_index, options)
     xp, axis = regions.pixels.xp, regions.pixels.vector_axis
     size = regions.volumes.true if volumes is None else regions.per_class(volumes, "volumes")
     present = xp.where(size > 0, size, xp.max(size, axis=axis, keepdims=True) + 1)

@@ -5,8 +5,8 @@ from functools import partial
 from typing import Unpack
 
 from lossmith._backends import Array
-from lossmith._backends.autograph import unconverted
 from lossmith._inputs import both, convert, pair
+from lossmith._typing import loss_function
 from lossmith._values import Range
 from lossmith.losses._batch import Reduce
 from lossmith.losses._categorical import LOGITS
@@ -17,7 +17,7 @@ _RELEVANCE_RANGE = Range(
 )
 
 
-@unconverted
+@loss_function
 def ranking_softmax(
     scores: Array,
     relevance: Array,
@@ -39,7 +39,7 @@ def ranking_softmax(
     xp, axis = batch.xp, batch.vector_axis
     if item_mask is not None:
         exists = xp.astype(
-            pair(xp, batch.pred, convert(xp, item_mask, batch.pred), name="item_mask"), xp.bool
+            pair(xp, batch.pred, convert(xp, item_mask, batch.pred, "item_mask"), name="item_mask"), xp.bool
         )
         batch.mask = both(batch.mask, xp.any(exists, axis=axis, keepdims=True))
         batch.pred = xp.where(exists, xp.astype(batch.pred, batch.dtype, copy=False), -math.inf)

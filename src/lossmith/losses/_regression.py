@@ -1,20 +1,21 @@
 """Regression losses. Each pairs arrays of one shape, element by element."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
-from typing import Unpack, cast
+from typing import Unpack
 
 from lossmith._backends import Array, Backend, Square
-from lossmith._backends.autograph import unconverted
 from lossmith._inputs import resolve_axis
+from lossmith._options import number, positive
+from lossmith._typing import loss_function
 from lossmith._values import Range, smallest_normal
 from lossmith.losses._batch import Reduce
-from lossmith.losses._entry import elementwise, enter_loss, number, per_class, positive
+from lossmith.losses._entry import elementwise, enter_loss, per_class
 from lossmith.losses._formula import Terms
 
 
-@unconverted
+@loss_function
 def mse(pred: Array, target: Array, **options: Unpack[Reduce]) -> Array:
     """Mean squared error: (pred - target)^2.
 
@@ -29,7 +30,7 @@ def squared_error(xp: Backend, pred: Array, target: Array) -> Terms:
     return Square(error), lambda: (error, 2)
 
 
-@unconverted
+@loss_function
 def rmse(pred: Array, target: Array, **options: Unpack[Reduce]) -> Array:
     """The square root of what `mse` returns, with gradient 0 at an exact fit.
 
@@ -47,7 +48,7 @@ def rmse(pred: Array, target: Array, **options: Unpack[Reduce]) -> Array:
     return xp.sqrt(xp.where(exact, 1.0, squared)) - xp.astype(exact, squared.dtype)
 
 
-@unconverted
+@loss_function
 def mae(pred: Array, target: Array, **options: Unpack[Reduce]) -> Array:
     """Mean absolute error: |pred - target|, with gradient 0 at an exact fit.
 
@@ -62,7 +63,7 @@ def absolute_error(xp: Backend, pred: Array, target: Array) -> Terms:
     return xp.abs(error), lambda: xp.sign(error)
 
 
-@unconverted
+@loss_function
 def huber(pred: Array, target: Array, *, delta: float = 1.0, **options: Unpack[Reduce]) -> Array:
     """Quadratic within `delta` of the target, linear beyond it.
 
@@ -80,7 +81,7 @@ def huber_error(xp: Backend, pred: Array, target: Array, *, delta: float) -> Ter
     return xp.scale(xp.add_product(error, -0.5, clipped), clipped), lambda: clipped
 
 
-@unconverted
+@loss_function
 def log_cosh(pred: Array, target: Array, **options: Unpack[Reduce]) -> Array:
     """log(cosh(pred - target)): quadratic near the target, linear far from it, and smooth throughout.
 
@@ -104,7 +105,7 @@ def log_cosh_error(xp: Backend, pred: Array, target: Array) -> Terms:
     return losses, lambda: xp.sinh(near) / (1 + excess)
 
 
-@unconverted
+@loss_function
 def mape(pred: Array, target: Array, **options: Unpack[Reduce]) -> Array:
     """Mean absolute percentage error, as a fraction: |pred - target| / |target|. A target of 0 is an error.
 
@@ -124,7 +125,7 @@ def relative_error(xp: Backend, pred: Array, target: Array, *, least_target: flo
 _LOGARITHM_RANGE = Range(-1 + 2**-24, math.inf, "msle needs values above -1, got {value:.9g}.")
 
 
-@unconverted
+@loss_function
 def msle(pred: Array, target: Array, **options: Unpack[Reduce]) -> Array:
     """Mean squared logarithmic error: (log(1 + pred) - log(1 + target))^2, for values above -1.
 
@@ -140,7 +141,7 @@ def squared_log_error(xp: Backend, pred: Array, target: Array) -> Terms:
     return Square(error), lambda: (error / (1 + pred), 2)
 
 
-@unconverted
+@loss_function
 def quantile(
     pred: Array, target: Array, *, q: float | Sequence[float] = 0.5, **options: Unpack[Reduce]
 ) -> Array:
@@ -153,10 +154,8 @@ def quantile(
     >>> quantile([[0.0, 0.0]], [4.0], q=[0.25, 0.75], reduction="none").tolist()
     [[1.0, 3.0]]
     """
-    if isinstance(q, int | float) or getattr(q, "shape", None) == ():
-        return elementwise(pred, target, **options).reduce(
-            partial(_pinball, q=number(cast(float, q), "q", high=1))
-        )
+    if not isinstance(q, Iterable) or isinstance(q, str) or getattr(q, "shape", None) == ():
+        return elementwise(pred, target, **options).reduce(partial(_pinball, q=number(q, "q", high=1)))
     levels = [number(level, "q", high=1) for level in q]
     xp, array, truth, dtype = enter_loss(pred, target, options)
     column = xp.expand_dims(truth, axis=-1) if truth.ndim == array.ndim - 1 else truth

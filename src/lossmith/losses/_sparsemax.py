@@ -3,7 +3,7 @@
 from typing import Unpack
 
 from lossmith._backends import Array, Backend
-from lossmith._backends.autograph import unconverted
+from lossmith._typing import loss_function
 from lossmith.losses._batch import Reduce
 from lossmith.losses._entry import classwise, elementwise
 from lossmith.losses._formula import Terms
@@ -12,7 +12,7 @@ from lossmith.losses._logs import TARGET_RANGE
 from lossmith.losses._regression import huber_error
 
 
-@unconverted
+@loss_function
 def sparsemax(
     logits: Array,
     target: Array,
@@ -59,7 +59,7 @@ def _above_threshold(xp: Backend, logits: Array, axis: int) -> tuple[Array, Arra
     return shifted - (xp.sum(xp.keep(support, shifted), axis=axis, keepdims=True) - 1) / size, members / size
 
 
-@unconverted
+@loss_function
 def binary_sparsemax(scores: Array, target: Array, **options: Unpack[Reduce]) -> Array:
     """`sparsemax` of the two logits (score, 0), for each element. The targets are those of `hinge`.
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Literal, Unpack
 
 from lossmith._backends import Array, Backend
-from lossmith._backends.autograph import unconverted
+from lossmith._typing import array_function
 from lossmith.metrics._arrays import ratio
 from lossmith.metrics._confusion import Cells, Distances
 from lossmith.metrics._counting import CountScore
@@ -128,7 +128,7 @@ class CohenKappa(_Correlation):
         return 1 - ratio(xp, xp.sum(distance * cost), xp.keep(varies, xp.sum(by_chance)), math.nan)
 
 
-@unconverted
+@array_function
 def accuracy(
     pred: Array, target: Array, *, average: Average = "micro", **options: Unpack[DecisionOptions]
 ) -> Array:
@@ -140,7 +140,7 @@ def accuracy(
     return classify(Accuracy, pred, target, average=average, **options)
 
 
-@unconverted
+@array_function
 def balanced_accuracy(
     pred: Array, target: Array, *, average: Average = "macro", **options: Unpack[DecisionOptions]
 ) -> Array:
@@ -152,7 +152,7 @@ def balanced_accuracy(
     return classify(BalancedAccuracy, pred, target, average=average, **options)
 
 
-@unconverted
+@array_function
 def mcc(
     pred: Array, target: Array, *, average: Average = "micro", **options: Unpack[DecisionOptions]
 ) -> Array:
@@ -164,7 +164,7 @@ def mcc(
     return classify(MCC, pred, target, average=average, **options)
 
 
-@unconverted
+@array_function
 def cohen_kappa(
     pred: Array,
     target: Array,

@@ -4,16 +4,19 @@ import contextlib
 import functools
 import inspect
 import math
-import operator
-from collections.abc import Callable, Iterator, Mapping, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Set
+from numbers import Real
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from lossmith._backends import Array, backend_of
+from lossmith._options import integer, real
 from lossmith.metrics._protocol import Metric
 from lossmith.metrics._results import leaves
 from lossmith.metrics._site import HOST, Inputs
+
+MAX_RESAMPLES = 10**7
 
 #: From the indices of some samples to the metric's result on them.
 Scorer: TypeAlias = Callable[[Array], Any]
@@ -57,10 +60,11 @@ def bootstrap(
     """
     if isinstance(metric, type) or not callable(metric):
         raise TypeError("bootstrap takes a metric object or function, such as metrics.MCC() or metrics.mcc.")
-    if operator.index(resamples) < 1 or not 0 < confidence < 1:
-        raise ValueError(f"Expected resamples >= 1 and 0 < confidence < 1, got {resamples} and {confidence}.")
+    resamples, seed = integer(resamples, "resamples", 1, MAX_RESAMPLES), integer(seed, "seed", 0)
+    if not 0 < real(confidence, "confidence") < 1:
+        raise ValueError(f"Expected 0 < confidence < 1, got {confidence}.")
     given = {"pred": pred, "target": target, "baseline": baseline, "weight": weight, "mask": mask}
-    data = {name: _indexable(x) for name, x in given.items() if x is not None}
+    data = {name: _indexable(x, name) for name, x in given.items() if x is not None}
     count = _count_samples(metric, data)
     shared = [data.get(name) for name in ("target", "weight", "mask")]
     own = _scorer(metric, Inputs(data["pred"], *shared), count)
@@ -121,14 +125,14 @@ def _as_object(metric: Any) -> Any:
     return function._metric(**options) if is_marked else metric
 
 
-def _indexable(x: Any) -> Any:
+def _indexable(x: Any, name: str) -> Any:
     """An array of numbers, or else a list, or a dict of those."""
     if isinstance(x, Mapping):
-        return {name: _indexable(part) for name, part in x.items() if part is not None}
+        return {key: _indexable(part, name) for key, part in x.items() if part is not None}
     if backend_of(x) is not None or type(x) is np.ndarray:
         return x
-    if isinstance(x, str | bytes | Set):
-        raise TypeError(f"bootstrap needs a list with one entry a sample, got one bare {type(x).__name__}.")
+    if isinstance(x, str | bytes | Set) or not isinstance(x, Iterable | Real):
+        raise TypeError(f"{name} must be a list with one entry a sample, got one bare {type(x).__name__}.")
     x = list(x) if isinstance(x, Iterator) else x
     with contextlib.suppress(TypeError, ValueError):  # dicts, or samples of unequal size
         if not any(isinstance(item, str | bytes) for item in np.asarray(x, object).flat):  # "7" is no number

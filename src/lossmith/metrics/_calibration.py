@@ -8,6 +8,7 @@ import numpy as np
 
 from lossmith._backends import Array, Backend, DType
 from lossmith._backends.autograph import unconverted
+from lossmith._typing import array_function
 from lossmith.metrics._arrays import ratio
 from lossmith.metrics._functions import Options, classify
 from lossmith.metrics._site import Inputs
@@ -105,7 +106,7 @@ class CalibrationCurve(_Calibration):
         )
 
 
-@unconverted
+@array_function
 def calibration_error(
     probs: Array,
     target: Array,

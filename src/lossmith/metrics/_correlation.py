@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, Unpack
 
 from lossmith._backends import Array, Backend
-from lossmith._backends.autograph import unconverted
+from lossmith._typing import array_function
 from lossmith.metrics._arrays import ratio
 from lossmith.metrics._functions import Weights, once
 from lossmith.metrics._moments import Moments, Outputs, Pairs, Spread, measure
@@ -134,7 +134,7 @@ def _by_output(metric: type[_OutputScore], pred: Array, target: Array, /, **opti
     return once(metric, pred, target, **options)
 
 
-@unconverted
+@array_function
 def r2(
     pred: Array,
     target: Array,
@@ -151,7 +151,7 @@ def r2(
     return _by_output(R2, pred, target, num_outputs=num_outputs, average=average, **options)
 
 
-@unconverted
+@array_function
 def explained_variance(
     pred: Array,
     target: Array,
@@ -168,7 +168,7 @@ def explained_variance(
     return _by_output(ExplainedVariance, pred, target, num_outputs=num_outputs, average=average, **options)
 
 
-@unconverted
+@array_function
 def pearson(
     pred: Array,
     target: Array,
@@ -185,7 +185,7 @@ def pearson(
     return _by_output(Pearson, pred, target, num_outputs=num_outputs, average=average, **options)
 
 
-@unconverted
+@array_function
 def concordance(
     pred: Array,
     target: Array,
@@ -202,7 +202,7 @@ def concordance(
     return _by_output(Concordance, pred, target, num_outputs=num_outputs, average=average, **options)
 
 
-@unconverted
+@array_function
 def spearman(
     pred: Array,
     target: Array,

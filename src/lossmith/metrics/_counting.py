@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from lossmith._backends import Array, Backend
+from lossmith._options import real
 from lossmith.metrics._confusion import FEW_CLASSES, Cells, Counts, Margins, Matrix
 from lossmith.metrics._decisions import DecisionTask
 from lossmith.metrics._tally import Tally
@@ -16,11 +17,11 @@ class DecisionScore(DecisionTask, TaskScore):
     def _settle(self) -> None:
         super()._settle()
         least = 0 if self.from_logits else -1  # below 0, to let a probability of 0 pass
+        self._set("threshold", real(self.threshold, "threshold"))
         if not least <= self.threshold <= 1:
             raise ValueError(f"threshold is a probability, also with from_logits; got {self.threshold}.")
         if self.num_classes is not None and self.threshold != 0.5:
             raise ValueError("threshold applies to binary decisions; with num_classes the top score wins.")
-        self._set("threshold", float(self.threshold))
 
     def _make_tally(self) -> Tally:
         if self.num_classes is None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from lossmith._backends import Array, Backend
 from lossmith._backends.autograph import unconverted
+from lossmith._typing import array_function
 from lossmith.metrics._arrays import ratio
 from lossmith.metrics._functions import CurveOptions, classify
 from lossmith.metrics._ranked import CurveSummary, RankedScore
@@ -111,7 +112,7 @@ class PrecisionRecallCurve(_Points):
         return PrecisionRecallPoints(*[xp.flip(x, axis=0) for x in falling])
 
 
-@unconverted
+@array_function
 def roc_auc(
     scores: Array, target: Array, *, average: Average = "macro", **options: Unpack[CurveOptions]
 ) -> Array:
@@ -123,7 +124,7 @@ def roc_auc(
     return classify(RocAuc, scores, target, average=average, **options)
 
 
-@unconverted
+@array_function
 def average_precision(
     scores: Array, target: Array, *, average: Average = "macro", **options: Unpack[CurveOptions]
 ) -> Array:

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Unpack
 
 from lossmith import losses
 from lossmith._backends import Array, Backend
-from lossmith._backends.autograph import unconverted
+from lossmith._typing import array_function
 from lossmith.losses._cosine import exact_cosine
 from lossmith.losses._entry import vectorwise
 from lossmith.metrics._functions import Weights, once
@@ -76,7 +76,7 @@ class CosineSimilarity(MeanScore):
         return LossTotals(loss=_cosine, options=(("axis", self.axis),), label="cosine")
 
 
-@unconverted
+@array_function
 def mse(pred: Array, target: Array, **options: Unpack[Weights]) -> Array:
     """`MSE` of one batch.
 
@@ -86,7 +86,7 @@ def mse(pred: Array, target: Array, **options: Unpack[Weights]) -> Array:
     return once(MSE, pred, target, **options)
 
 
-@unconverted
+@array_function
 def rmse(pred: Array, target: Array, **options: Unpack[Weights]) -> Array:
     """`RMSE` of one batch.
 
@@ -96,7 +96,7 @@ def rmse(pred: Array, target: Array, **options: Unpack[Weights]) -> Array:
     return once(RMSE, pred, target, **options)
 
 
-@unconverted
+@array_function
 def mae(pred: Array, target: Array, **options: Unpack[Weights]) -> Array:
     """`MAE` of one batch.
 
@@ -106,7 +106,7 @@ def mae(pred: Array, target: Array, **options: Unpack[Weights]) -> Array:
     return once(MAE, pred, target, **options)
 
 
-@unconverted
+@array_function
 def mape(pred: Array, target: Array, **options: Unpack[Weights]) -> Array:
     """`MAPE` of one batch.
 
@@ -116,7 +116,7 @@ def mape(pred: Array, target: Array, **options: Unpack[Weights]) -> Array:
     return once(MAPE, pred, target, **options)
 
 
-@unconverted
+@array_function
 def msle(pred: Array, target: Array, **options: Unpack[Weights]) -> Array:
     """`MSLE` of one batch.
 
@@ -126,7 +126,7 @@ def msle(pred: Array, target: Array, **options: Unpack[Weights]) -> Array:
     return once(MSLE, pred, target, **options)
 
 
-@unconverted
+@array_function
 def cosine_similarity(pred: Array, target: Array, *, axis: int = -1, **options: Unpack[Weights]) -> Array:
     """`CosineSimilarity` of one batch.
 

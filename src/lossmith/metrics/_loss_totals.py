@@ -46,6 +46,8 @@ class LossTotals(Totals):
     options: tuple[tuple[str, Any], ...] = ()
     label: str
 
+    takes_named_targets = True
+
     def site(self, inputs: Inputs, kept: Array) -> Site:
         """But for the plain errors, the inputs' own framework: a user's loss may call it."""
         home, like, xp = super().site(inputs, kept)
@@ -76,7 +78,12 @@ def loss_totals(xp: Backend, loss: Callable[..., Any], inputs: Inputs) -> tuple[
     require_target(inputs)
     pred, target, weight, mask = inputs
     others, named = ((), target) if isinstance(target, dict) else ((target,), {})
-    total, count = loss(pred, *others, weight=weight, mask=mask, reduction="totals", **named)
+    try:
+        total, count = loss(pred, *others, weight=weight, mask=mask, reduction="totals", **named)
+    except TypeError as error:
+        if others:
+            raise
+        raise TypeError(f"A dict as the target holds the loss's further inputs by name: {error}") from error
     return xp.stop_gradient(total), xp.stop_gradient(count), _check_weight(xp, weight, mask)
 
 

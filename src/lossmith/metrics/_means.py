@@ -7,7 +7,7 @@ from typing import Any, Unpack
 
 from lossmith import losses
 from lossmith._backends import Array, Backend
-from lossmith._backends.autograph import unconverted
+from lossmith._typing import array_function
 from lossmith.losses._lookup import resolve
 from lossmith.metrics._arrays import ratio
 from lossmith.metrics._functions import Weights, once
@@ -81,7 +81,7 @@ class MeanLoss(MeanScore):
         return xp.sqrt(mean) if self.loss is losses.rmse else mean  # whose totals are those of mse
 
 
-@unconverted
+@array_function
 def mean(values: Array, **options: Unpack[Weights]) -> Array:
     """`Mean` of one batch.
 
@@ -91,7 +91,7 @@ def mean(values: Array, **options: Unpack[Weights]) -> Array:
     return once(Mean, values, None, **options)
 
 
-@unconverted
+@array_function
 def sum(values: Array, **options: Unpack[Weights]) -> Array:
     """`Sum` of one batch.
 

@@ -39,6 +39,8 @@ def number_classes(
     pred_is_text, target_is_text = _is_text(pred), _is_text(target)
     if classes is None and pos_label is None and not (pred_is_text or target_is_text):
         return Numbered(pred, target, options, None)
+    if isinstance(target, str | bytes):
+        raise TypeError("The target is one bare string. Pass a list with one label a sample.")
     true, ignored, shape = _as_objects(target), options.pop("ignore_index", None), shape_of(pred)
     kept = _kept(true, options.get("mask"), ignored)
     seen, one_each = set(true[kept].tolist()), math.prod(shape) == true.size

@@ -6,7 +6,7 @@ from typing import Any, Unpack
 
 from lossmith import losses
 from lossmith._backends import Array, Backend, find_backend
-from lossmith._backends.autograph import unconverted
+from lossmith._typing import array_function
 from lossmith.metrics._functions import Options, classify
 from lossmith.metrics._loss_totals import loss_totals, without_weightless
 from lossmith.metrics._means import MeanScore
@@ -103,7 +103,7 @@ class BrierScore(TaskScore, MeanScore):
         return super()._score(xp, data) / (2 if self.num_classes == 2 else 1)
 
 
-@unconverted
+@array_function
 def log_loss(probs: Array, target: Array, **options: Unpack[Options]) -> Array:
     """`LogLoss` of one batch.
 
@@ -113,7 +113,7 @@ def log_loss(probs: Array, target: Array, **options: Unpack[Options]) -> Array:
     return classify(LogLoss, probs, target, **options)
 
 
-@unconverted
+@array_function
 def perplexity(logits: Array, target: Array, **options: Unpack[Options]) -> Array:
     """`Perplexity` of one batch.
 
@@ -123,7 +123,7 @@ def perplexity(logits: Array, target: Array, **options: Unpack[Options]) -> Arra
     return classify(Perplexity, logits, target, **options)
 
 
-@unconverted
+@array_function
 def brier_score(probs: Array, target: Array, **options: Unpack[Options]) -> Array:
     """`BrierScore` of one batch.
 

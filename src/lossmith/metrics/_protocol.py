@@ -3,13 +3,14 @@
 import abc
 import dataclasses
 import functools
-import operator
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, TypeAlias, TypeVar
 
 from lossmith._backends import Array, Backend, find_backend, gather_processes
 from lossmith._backends.autograph import unconverted
+from lossmith._options import flag, integer, number
 from lossmith.metrics import _storage
 from lossmith.metrics._site import Inputs
 from lossmith.metrics._storage import File
@@ -172,18 +173,18 @@ class Score(Metric):
     def _set(self, name: str, value: Any) -> None:
         object.__setattr__(self, name, value)
 
-    def _settle_integer(self, name: str, least: int | None = None) -> None:
-        """An option that is a whole number, such as labels.max() + 1, or None if that is its default."""
+    def _settle_integer(self, name: str, least: int | None = None, most: int | None = None) -> None:
+        """It may be None if that is its default."""
         value = getattr(self, name)
-        if value is None and getattr(type(self), name) is None:
-            return
-        if type(value) is not int:
-            try:
-                self._set(name, value := operator.index(value))
-            except TypeError:
-                raise TypeError(f"{name} must be an integer, got {value!r}.") from None
-        if least is not None and value < least:
-            raise ValueError(f"{name} must be at least {least}, got {value}.")
+        if value is not None or getattr(type(self), name) is not None:
+            self._set(name, integer(value, name, least, most))
+
+    def _settle_number(self, name: str, low: float = 0.0, high: float = math.inf) -> None:
+        self._set(name, number(getattr(self, name), name, low, high))
+
+    def _settle_flags(self, *names: str) -> None:
+        for name in names:
+            self._set(name, flag(getattr(self, name), name))
 
     def _require_choice(self, name: str, *choices: Any) -> None:
         if getattr(self, name) not in choices:

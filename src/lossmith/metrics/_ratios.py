@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Unpack
 
 from lossmith._backends import Array, Backend
-from lossmith._backends.autograph import unconverted
+from lossmith._typing import array_function
 from lossmith.metrics._arrays import ratio
 from lossmith.metrics._confusion import Cells
 from lossmith.metrics._counting import CountScore
@@ -48,9 +48,7 @@ class FBeta(CountScore):
 
     def _settle(self) -> None:
         super()._settle()
-        if not self.beta >= 0:
-            raise ValueError(f"beta must be at least 0, got {self.beta}.")
-        self._set("beta", float(self.beta))
+        self._settle_number("beta")
 
     def _each(self, xp: Backend, cells: Cells) -> Array:
         return _f_score(xp, cells, self.beta)
@@ -86,7 +84,7 @@ class MeanIoU(Jaccard):
             raise ValueError("A mean IoU needs num_classes= or num_labels=. For one region, use Jaccard.")
 
 
-@unconverted
+@array_function
 def precision(
     pred: Array, target: Array, *, average: Average = "binary", **options: Unpack[DecisionOptions]
 ) -> Array:
@@ -98,7 +96,7 @@ def precision(
     return classify(Precision, pred, target, average=average, **options)
 
 
-@unconverted
+@array_function
 def recall(
     pred: Array, target: Array, *, average: Average = "binary", **options: Unpack[DecisionOptions]
 ) -> Array:
@@ -110,7 +108,7 @@ def recall(
     return classify(Recall, pred, target, average=average, **options)
 
 
-@unconverted
+@array_function
 def specificity(
     pred: Array, target: Array, *, average: Average = "binary", **options: Unpack[DecisionOptions]
 ) -> Array:
@@ -122,7 +120,7 @@ def specificity(
     return classify(Specificity, pred, target, average=average, **options)
 
 
-@unconverted
+@array_function
 def fbeta(
     pred: Array,
     target: Array,
@@ -139,7 +137,7 @@ def fbeta(
     return classify(FBeta, pred, target, beta=beta, average=average, **options)
 
 
-@unconverted
+@array_function
 def f1(
     pred: Array, target: Array, *, average: Average = "binary", **options: Unpack[DecisionOptions]
 ) -> Array:
@@ -151,7 +149,7 @@ def f1(
     return classify(F1, pred, target, average=average, **options)
 
 
-@unconverted
+@array_function
 def dice(
     pred: Array, target: Array, *, average: Average = "binary", **options: Unpack[DecisionOptions]
 ) -> Array:
@@ -163,7 +161,7 @@ def dice(
     return classify(Dice, pred, target, average=average, **options)
 
 
-@unconverted
+@array_function
 def jaccard(
     pred: Array, target: Array, *, average: Average = "binary", **options: Unpack[DecisionOptions]
 ) -> Array:
@@ -175,7 +173,7 @@ def jaccard(
     return classify(Jaccard, pred, target, average=average, **options)
 
 
-@unconverted
+@array_function
 def mean_iou(
     pred: Array, target: Array, *, average: Average = "macro", **options: Unpack[DecisionOptions]
 ) -> Array:

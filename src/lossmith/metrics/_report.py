@@ -1,13 +1,13 @@
 """The counts laid out for reading: the confusion matrix, and a table of scores by class."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Unpack, cast
 
 import numpy as np
 
 from lossmith._backends import NUMPY, Array
-from lossmith._backends.autograph import unconverted
+from lossmith._typing import array_function
 from lossmith.metrics._agreement import Accuracy
 from lossmith.metrics._confusion import Cells, Matrix
 from lossmith.metrics._counting import DecisionScore
@@ -90,6 +90,8 @@ class ClassificationReport(DecisionScore):
     def _settle(self) -> None:
         super()._settle()
         if self.names is not None:
+            if isinstance(self.names, str) or not isinstance(self.names, Iterable):
+                raise TypeError(f"names must list one name a class, got {self.names!r}.")
             names, wanted = (
                 tuple(np.asarray(self.names, object).tolist()),
                 2 if self.is_binary else self.columns,
@@ -125,7 +127,7 @@ class ClassificationReport(DecisionScore):
         )
 
 
-@unconverted
+@array_function
 def confusion_matrix(pred: Array, target: Array, **options: Unpack[DecisionOptions]) -> Array:
     """`ConfusionMatrix` of one batch.
 

@@ -31,20 +31,36 @@ class Site(NamedTuple):
     like: Array
     xp: Backend
 
-    def fetch(self, value: Any) -> Array:
+    def fetch(self, value: Any, name: str = "an input") -> Array:
         """Host data, or an array of any framework, as an array of `xp`."""
         if value is None:
             return None
         source = backend_of(value)
         if source is not None and source is not self.xp:
             value = source.to_numpy(unwrap(value))
-        return NUMPY.convert(value, None) if self.xp is NUMPY else convert(self.xp, value, self.like)
+        if (
+            type(value) is np.ndarray
+            and self.xp is NUMPY
+            and value.dtype.kind in "biuf"
+            and value.dtype.isnative
+        ):
+            return value
+        return convert(self.xp, value, self.like, name)
 
-    def fetch_batch(self, inputs: Inputs) -> Inputs:
-        """A dict of a loss's further inputs stays as it is."""
+    def fetch_batch(self, inputs: Inputs, takes_dict: bool = False) -> Inputs:
+        """With `takes_dict`, a target that holds a loss's further inputs stays as it is."""
+        pred, target, weight, mask = inputs
+        if pred is None:
+            raise TypeError("The prediction is None.")
         return Inputs(
-            *[x if x is None or type(x) is dict else self.xp.stop_gradient(self.fetch(x)) for x in inputs]
+            self._fixed(pred, "the prediction"),
+            target if type(target) is dict and takes_dict else self._fixed(target, "the target"),
+            self._fixed(weight, "weight"),
+            self._fixed(mask, "mask"),
         )
+
+    def _fixed(self, value: Any, name: str) -> Array:
+        return None if value is None else self.xp.stop_gradient(self.fetch(value, name))
 
     def send(self, x: Array) -> Array:
         """An array of `xp` as one of `home`."""

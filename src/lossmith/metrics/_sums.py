@@ -24,6 +24,7 @@ class Sums(Tally):
     """Keeps {"high": ..., "low": ...}, in a plain dict since torch.load refuses named tuples."""
 
     fixed_size = True
+    takes_named_targets = False
 
     @property
     @abc.abstractmethod
@@ -45,7 +46,9 @@ class Sums(Tally):
 
     def init(self, like: Array | None) -> Part:
         if math.prod(self.shape) > MAX_STATE_SIZE:
-            raise ValueError(f"A state of shape {self.shape} is past the limit of 2^30 numbers.")
+            raise ValueError(
+                f"A state of shape {self.shape} is past the limit of 2^30 numbers. Pass fewer classes or bins."
+            )
         return {word: zeros_like(like, self.shape) for word in Words._fields}
 
     def update(self, part: Part, inputs: Inputs) -> Part:
@@ -56,7 +59,7 @@ class Sums(Tally):
 
     def _updated(self, part: Part, inputs: Inputs, is_empty: bool) -> Part:
         site = self.site(inputs, part["high"])
-        xp, batch = site.xp, site.fetch_batch(inputs)
+        xp, batch = site.xp, site.fetch_batch(inputs, self.takes_named_targets)
         with xp.quiet():
             total = self._fetch(site, part)
             total = _words.recast(xp, total, widened(site, total.high.dtype, inputs, batch))

@@ -86,7 +86,7 @@ class TaskScore(Task, Score):
             raise ValueError("Pass num_classes (one class a sample) or num_labels (any number), not both.")
         for name, least in (("num_classes", 2), ("num_labels", 1), ("axis", None), ("ignore_index", None)):
             self._settle_integer(name, least)
-        self._set("from_logits", bool(self.from_logits))
+        self._settle_flags("from_logits")
 
     def _require_average(self, default: Average) -> None:
         if not self.is_binary:

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, NamedTuple, Unpack, cast
 
 from lossmith._backends import Array, Backend, find_backend
 from lossmith._backends.autograph import unconverted
+from lossmith._typing import array_function
 from lossmith.metrics._confusion import Cells
 from lossmith.metrics._counting import CountScore
 from lossmith.metrics._functions import CurveOptions, classify
@@ -36,9 +37,7 @@ class _Constrained(CurveSummary):
 
     def _settle(self) -> None:
         super()._settle()
-        if not 0 <= (level := getattr(self, self._level)) <= 1:
-            raise ValueError(f"{self._level} must lie between 0 and 1, got {level}.")
-        self._set(self._level, float(level))
+        self._settle_number(self._level, high=1)
 
     def _each(self, xp: Backend, cells: Cells) -> Array:
         """The goal at each point, or -1 where the level is missed."""
@@ -158,7 +157,7 @@ def _between(xp: Backend, least_passed: Array) -> Array:
     )
 
 
-@unconverted
+@array_function
 def precision_at_recall(
     scores: Array,
     target: Array,
@@ -175,7 +174,7 @@ def precision_at_recall(
     return classify(PrecisionAtRecall, scores, target, recall=recall, average=average, **options)
 
 
-@unconverted
+@array_function
 def recall_at_precision(
     scores: Array,
     target: Array,
@@ -192,7 +191,7 @@ def recall_at_precision(
     return classify(RecallAtPrecision, scores, target, precision=precision, average=average, **options)
 
 
-@unconverted
+@array_function
 def sensitivity_at_specificity(
     scores: Array,
     target: Array,
@@ -211,7 +210,7 @@ def sensitivity_at_specificity(
     )
 
 
-@unconverted
+@array_function
 def specificity_at_sensitivity(
     scores: Array,
     target: Array,

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Unpack
 
 from lossmith._backends import Array, Backend, DType
-from lossmith._backends.autograph import unconverted
 from lossmith._inputs import precision_of
+from lossmith._typing import array_function
 from lossmith.metrics._arrays import everywhere, ratio
 from lossmith.metrics._functions import Options, classify
 from lossmith.metrics._site import Inputs
@@ -81,7 +81,7 @@ class TopKAccuracy(TaskScore):
         return averaged(xp, average, ratio(xp, hits, support), support, support > 0)
 
 
-@unconverted
+@array_function
 def top_k_accuracy(
     scores: Array, target: Array, *, k: int = 5, average: Average = "micro", **options: Unpack[Options]
 ) -> Array:

@@ -9,6 +9,7 @@ import numpy as np
 
 from lossmith._backends import NUMPY, Array
 from lossmith._extras import require
+from lossmith._options import real
 from lossmith.metrics._arrays import ratio
 from lossmith.metrics._functions import once
 from lossmith.metrics._site import Reading
@@ -17,7 +18,7 @@ from lossmith.text._ngrams import Pairs, count_ngrams
 from lossmith.text._results import BleuScore, signature
 from lossmith.text._runs import bounds_of, first_best, ranges, run_sums
 from lossmith.text._scanner import Tokens
-from lossmith.text._tally import HEADER, TextScore, TextSums, one_batch_of, tokenizer_name
+from lossmith.text._tally import HEADER, MAX_ORDER, TextScore, TextSums, one_batch_of, tokenizer_name
 from lossmith.text._tokenizers import FOR_BLEU, Splitter, lowered, split_with
 
 Smoothing = Literal["exp", "floor", "add-k", "none"]
@@ -92,12 +93,12 @@ class Bleu(_Options, TextScore):
     def _settle(self) -> None:
         self._settle_tokens(FOR_BLEU)
         self._settle_flags("lowercase", "effective_order")
-        self._settle_integer("max_order", 1)
+        self._settle_integer("max_order", 1, MAX_ORDER)
         self._require_choice("smooth", "exp", "floor", "add-k", "none")
         if self.tokenize == "intl":
             require("regex", "text", 'tokenize="intl"')
         if self.smooth_value is not None and not (
-            self.smooth in _SMOOTH_VALUES and 0 <= self.smooth_value < math.inf
+            self.smooth in _SMOOTH_VALUES and 0 <= real(self.smooth_value, "smooth_value") < math.inf
         ):
             raise ValueError('smooth_value must be 0 or more, and goes with smooth="floor" or "add-k".')
 

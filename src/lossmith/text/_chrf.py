@@ -1,6 +1,5 @@
 """chrF: an F-score on the n-grams of characters, and for chrF++ of words too."""
 
-import math
 from dataclasses import dataclass
 from typing import Any, TypedDict, Unpack
 
@@ -15,7 +14,7 @@ from lossmith.text._ngrams import Pairs, count_ngrams
 from lossmith.text._results import ChrfScore, signature
 from lossmith.text._runs import first_best
 from lossmith.text._scanner import Tokens
-from lossmith.text._tally import HEADER, TextScore, TextSums, one_batch_of
+from lossmith.text._tally import HEADER, MAX_ORDER, TextScore, TextSums, one_batch_of
 from lossmith.text._tokenizers import characters, chrf_words, lowered
 
 
@@ -77,11 +76,9 @@ class Chrf(_Options, TextScore):
 
     def _settle(self) -> None:
         self._settle_flags("lowercase", "whitespace")
-        self._settle_integer("char_order", 1)
-        self._settle_integer("word_order", 0)
-        self._set("beta", float(self.beta))
-        if not 0 <= self.beta < math.inf:
-            raise ValueError(f"beta must be 0 or more, got {self.beta}.")
+        self._settle_integer("char_order", 1, MAX_ORDER)
+        self._settle_integer("word_order", 0, MAX_ORDER)
+        self._settle_number("beta", high=1e100)
 
     def _make_tally(self) -> ChrfSums:
         return self._with_my_options(ChrfSums)

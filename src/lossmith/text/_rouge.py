@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypedDict, Unpack
 
@@ -101,10 +101,11 @@ class Rouge(_Options, TextScore):
     def _settle(self) -> None:
         self._settle_tokens(FOR_ROUGE)
         self._settle_flags("stem")
-        variants = {self.variants} if isinstance(self.variants, str) else set(self.variants)
-        if not variants or not all(re.fullmatch("rouge([1-9][0-9]*|L|Lsum)", str(x)) for x in variants):
+        several = isinstance(self.variants, Iterable) and not isinstance(self.variants, str)
+        variants = set(self.variants) if several else {self.variants}
+        if not variants or not all(re.fullmatch("rouge([1-9][0-9]?|100|L|Lsum)", str(x)) for x in variants):
             raise ValueError(
-                f'Pass variants such as "rouge2", "rougeL" or "rougeLsum"; got {self.variants!r}.'
+                f'Pass variants such as "rouge2", "rougeL" or "rougeLsum", of order at most 100; got {self.variants!r}.'
             )
         self._set("variants", tuple(sorted(map(str, variants))))
         if self.stem:

@@ -21,6 +21,8 @@ from lossmith.text._batch import Batch, Piece
 #: came as token ids, and of references, and the squares of each sample's number of references.
 HEADER = 4
 
+MAX_ORDER = 100  # of n-grams
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
@@ -121,11 +123,6 @@ class TextScore(Score):
         columns = self._tally.per_sample(inputs)
         reading = self._tally.read(self._tally.init(inputs.leading))._replace(data=columns)
         return self._result(reading, columns[HEADER:])
-
-    def _settle_flags(self, *names: str) -> None:
-        for name in names:
-            self._require_choice(name, False, True)
-            self._set(name, bool(getattr(self, name)))
 
     def _settle_tokens(self, tokenizers: Iterable[str]) -> None:
         """The options `tokenize` and `pad_id`."""
