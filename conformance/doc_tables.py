@@ -4,6 +4,7 @@ import dataclasses
 import inspect
 import json
 import re
+import textwrap
 from pathlib import Path
 from typing import is_typeddict
 
@@ -77,7 +78,8 @@ def _entry(title, item, level="##"):
     prose = re.sub(r"\n    ([\w, ]+): ", r"\n- `\1`: ", prose).replace("\n        ", "\n  ")
     prose = re.sub(r"\n{3,}", "\n\n", prose).strip()
     prose = re.sub(r"(?<=\S)\*|\*(?=\S)", r"\\*", prose)  # or Markdown would read emphasis
-    signature = f"```python\n{item.__name__}{inspect.Signature(parameters)}\n```"
+    call = textwrap.fill(f"{item.__name__}{inspect.Signature(parameters)}", 84, subsequent_indent="    ")
+    signature = f"```python\n{call}\n```"
     return [f"{level} {title}", signature, prose, example and f"```pycon\n>>> {example}\n```"]
 
 
@@ -94,8 +96,8 @@ def support():
     for row in ONE_OF_EACH:
         name, parameters = row.function.__name__, inspect.signature(row.function).parameters.values()
         own = ", ".join(f"`{p.name}`" for p in parameters if p.kind is p.KEYWORD_ONLY)
-        rows.append([f"[`losses.{name}`](reference.md#losses{name})", f"one loss per {row.unit}", own])
-    return _table(["Function", "Works on", "Its own options"], *rows) + "\n## Metrics\n\n" + _metrics()
+        rows.append([f"[`losses.{name}`](reference.md#losses{name})", row.unit, own])
+    return _table(["Function", "One loss per", "Its own options"], *rows) + "\n## Metrics\n\n" + _metrics()
 
 
 def _metrics():

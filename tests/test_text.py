@@ -165,7 +165,7 @@ def test_states_of_other_tokenisers_do_not_mix():
         (text.Bleu, {"max_order": 0}, "at least 1"),
         (text.Bleu, {"pad_id": "<pad>"}, "pad_id must be an integer"),
         (text.Chrf, {"beta": -1}, "beta"),
-        (text.Chrf, {"lowercase": "no"}, "lowercase=False or True"),
+        (text.Chrf, {"lowercase": "no"}, "lowercase must be True or False"),
         (text.Rouge, {"variants": ["rouge0"]}, "variants"),
         (text.Rouge, {"tokenize": "13a"}, "'ascii'"),
     ],

@@ -21,7 +21,7 @@ class Torch(Operations):
 
     def evaluate(self, kernel: Kernel, operands: Sequence[Array], axis: int | None, divisor: Any) -> Array:
         first = operands[0]
-        if not is_eager_cpu(first) or _needs_autograd(*operands[1:], divisor):
+        if not self.is_readable(first) or _needs_autograd(*operands[1:], divisor):
             return self.evaluate_whole(kernel, operands, axis, divisor)
         job = kernel, axis, None if divisor is None else float(divisor)
         if first.numel() < MIN_EXECUTOR_SIZE:

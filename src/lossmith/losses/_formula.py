@@ -15,9 +15,11 @@ Terms: TypeAlias = tuple[Array, Slope]
 #: formula(xp, pred, target, *parameters) returns `Terms`, or the losses alone.
 Formula: TypeAlias = Callable[..., Any]
 
+_OURS = ("lossmith.losses.", "lossmith.metrics.", "lossmith.penalties", "lossmith.torch.", "lossmith.keras.")
+
 
 def is_built_in(formula: Formula) -> bool:
-    return str(getattr(getattr(formula, "func", formula), "__module__", "")).startswith("lossmith.")
+    return str(getattr(getattr(formula, "func", formula), "__module__", "")).startswith(_OURS)
 
 
 def apply(xp: Backend, formula: Formula, inputs: Sequence[Array], axis: int | None) -> Terms:
