@@ -126,7 +126,7 @@ def install(session, guide):
 @nox.session(venv_backend="venv")
 @for_each_guide
 def install_from_git(session, guide):
-    follow_guide(session, guide, f"git+{ROOT.as_uri()}")
+    follow_guide(session, guide, f"git+file://localhost{ROOT.as_uri().removeprefix('file://')}")
 
 
 @nox.session(python="3.11", venv_backend="venv")

@@ -306,3 +306,19 @@ def test_get_finds_the_drop_ins(identifier):
         assert mine.get_config() == theirs.get_config()
     else:
         assert mine is getattr(ours, theirs.__name__)
+
+
+@pytest.mark.keras_reference
+@pytest.mark.parametrize("row", ROWS, ids=str)
+def test_a_variable_as_the_prediction(host, row):
+    import tensorflow as tf
+
+    target, pred = map(host.array, row.inputs((6, 5)))
+    mine, theirs = both_classes(row.name, **row.options)
+    for variable in (tf.Variable(pred), keras.Variable(pred)):
+        assert_close(mine(target, variable), theirs(target, pred))
+
+
+def test_ignore_class_as_a_float():
+    pair = both_classes("SparseCategoricalCrossentropy", ignore_class=-1.0)
+    assert_close(*(loss(np.float32([1, -1]), np.float32([[0.3, 0.7]] * 2)) for loss in pair))

@@ -97,6 +97,15 @@ def test_small_logits_may_be_overwritten_before_backward():
     assert_close(leaf.grad, expected(leaf, labels))
 
 
+def test_a_target_from_inference_mode(logits):
+    with torch.inference_mode():
+        teacher = logits.softmax(1)
+    for name in ("l1_loss", "kl_div"):
+        ours = gradient(lambda x, name=name: getattr(drop_in, name)(x, teacher, reduction="sum"), logits)
+        theirs = gradient(lambda x, name=name: getattr(F, name)(x, teacher.clone(), reduction="sum"), logits)
+        assert_close(ours, theirs)
+
+
 def test_hooks_run_once_a_backward(logits, labels):
     logits.register_hook(lambda grad: 2 * grad)
     (first,) = torch.autograd.grad(losses.softmax_cross_entropy(logits, labels), logits, create_graph=True)

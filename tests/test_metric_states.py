@@ -27,6 +27,8 @@ def test_a_collection_shares_states_by_configuration(xp):
     both = make()
     assert (both, hash(both)) == (make(), hash(make())) == (pickle.loads(pickle.dumps(both)), hash(both))
     with pytest.raises(dataclasses.FrozenInstanceError):
+        metrics.F1().treshold = 0.3
+    with pytest.raises(dataclasses.FrozenInstanceError):
         both.members = ()
     empty = both.init(like=xp.array([0.0]))
     state = both.update(empty, xp.array([0.6, 0.9]), [1, 1])

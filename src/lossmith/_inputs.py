@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from lossmith._backends import NUMPY, Array, Backend, DType, backend_of, find_backend, unwrap
-from lossmith._options import integer
+from lossmith._options import integer, label
 
 MAX_PAIRS = 1 << 34
 
@@ -174,7 +174,7 @@ def not_ignored(xp: Backend, target: Array, ignore_index: int | None) -> Array |
     """Where `target` differs from `ignore_index`; None if that is everywhere."""
     if ignore_index is None:
         return None
-    kind, ignore_index = xp.kind(target), integer(ignore_index, "ignore_index")
+    kind, ignore_index = xp.kind(target), label(ignore_index, "ignore_index")
     if kind == "bool":
         return xp.as_index(target) != ignore_index
     if kind == "integral" and not xp.iinfo(target.dtype).min <= ignore_index <= xp.iinfo(target.dtype).max:

@@ -49,6 +49,11 @@ def integer(value: Any, name: str, least: int | None = None, most: int | None = 
     return found
 
 
+def label(value: Any, name: str) -> int:
+    """An integer that may come as a float, as labels do."""
+    return int(value) if isinstance(value, float | np.floating) and value % 1 == 0 else integer(value, name)
+
+
 def flag(value: Any, name: str) -> bool:
     if type(value) is not bool and not (isinstance(value, int | np.bool_ | np.integer) and value in (0, 1)):
         raise TypeError(f"{name} must be True or False, got {value!r}.")

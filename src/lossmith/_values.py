@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from lossmith._backends import Array, Backend
 from lossmith._inputs import both, not_ignored
-from lossmith._options import integer
+from lossmith._options import label
 
 
 class Range(NamedTuple):
@@ -53,7 +53,7 @@ def read_labels(
     error: type[Exception] = ValueError,
 ) -> tuple[Array, Array | None, Array | None]:
     """Labels that are safe to index with, the mask less the ignored ones, and where they are valid."""
-    ignore_index = None if ignore_index is None else integer(ignore_index, "ignore_index")
+    ignore_index = None if ignore_index is None else label(ignore_index, "ignore_index")
     floating = xp.kind(labels) == "real floating"
     if floating:
         exact_up_to = 2 / float(xp.finfo(labels.dtype).eps)

@@ -48,6 +48,9 @@ class NumPy(Backend):
     def is_readable(self, x: Array) -> bool:
         return True
 
+    def count_true(self, x: Array) -> Array:
+        return np.int64(np.count_nonzero(x))  # which older versions give as a Python int
+
     def bounds(self, x: Array) -> tuple[float, float]:
         if x.size < FEW:  # arg-reductions start faster, and also find a NaN
             return x.item(x.argmin()), x.item(x.argmax())

@@ -34,6 +34,11 @@ def evaluate(job: Job, operands: Sequence[Array]) -> Array:
     return run(job, operands, gradient=None)
 
 
+def savable(*tensors: Array) -> list[Array]:
+    """Autograd refuses to save what inference mode made, such as a teacher's output."""
+    return [x.clone() if x is not None and x.is_inference() else x for x in tensors]
+
+
 def replayed(job: Job, operands: Sequence[Array], upstream: Tensor) -> Tensor:
     """The gradient by plain autograd."""
     (kernel, axis, divisor), (first, *others) = job, operands
@@ -47,7 +52,7 @@ class _OnePass(torch.autograd.Function):
         gradient = _gradient_buffer(operands[0])
         result = run(job, operands, gradient)
         ctx.job, ctx.spent = job, False
-        ctx.save_for_backward(gradient, *operands)
+        ctx.save_for_backward(gradient, *savable(*operands))
         return result
 
     @staticmethod

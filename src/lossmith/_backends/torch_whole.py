@@ -11,7 +11,7 @@ from lossmith._backends.backend import Backend
 from lossmith._backends.blocks import as_factors, keep_temporaries_on_heap
 from lossmith._backends.numpy import NUMPY, in_fast_layout
 from lossmith._backends.terms import Array
-from lossmith._backends.torch_executor import Job, replayed
+from lossmith._backends.torch_executor import Job, replayed, savable
 from lossmith._backends.torch_in_place import BLOCK
 from lossmith._backends.torch_namespace import PLAIN, is_eager_cpu, needs_replay
 
@@ -70,7 +70,7 @@ class _Tiny(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, found: list[Any], *operands: Array) -> Array:
         ctx.job, result, ctx.gradient = found
-        ctx.save_for_backward(*operands)
+        ctx.save_for_backward(*savable(*operands))
         return result
 
     @staticmethod
@@ -94,7 +94,7 @@ class _Whole(torch.autograd.Function):
         others = [x.untyped_storage().data_ptr() for x in (result, *operands) if x is not None]
         ctx.owns_slope = slope.untyped_storage().data_ptr() not in others and slope._base is None
         ctx.spent = False
-        ctx.save_for_backward(slope, factor, *operands)
+        ctx.save_for_backward(*savable(slope, factor, *operands))
         return result
 
     @staticmethod

@@ -28,8 +28,10 @@ def tensors(y_true: Any, y_pred: Any) -> tuple[Backend, Array, Array]:
 
 
 def as_tensor(value: Any) -> Array:
-    is_variable = hasattr(value, "assign")
-    return value if keras.ops.is_tensor(value) and not is_variable else keras.ops.convert_to_tensor(value)
+    if keras.ops.is_tensor(value) and not hasattr(value, "assign"):
+        return value
+    tensor = keras.ops.convert_to_tensor(value)
+    return tensor.read_value() if hasattr(tensor, "read_value") else tensor  # Keras lets a tf.Variable pass
 
 
 def mask_of(y_pred: Any) -> Array | None:

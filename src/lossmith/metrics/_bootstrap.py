@@ -42,7 +42,7 @@ def bootstrap(
     mask: Array | None = None,
     resamples: int = 1000,
     confidence: float = 0.95,
-    seed: int = 0,
+    seed: "int | np.random.Generator | None" = 0,
 ) -> Any:
     """A percentile confidence `Interval`, from drawing the samples on the first axis with replacement.
 
@@ -60,7 +60,9 @@ def bootstrap(
     """
     if isinstance(metric, type) or not callable(metric):
         raise TypeError("bootstrap takes a metric object or function, such as metrics.MCC() or metrics.mcc.")
-    resamples, seed = integer(resamples, "resamples", 1, MAX_RESAMPLES), integer(seed, "seed", 0)
+    resamples = integer(resamples, "resamples", 1, MAX_RESAMPLES)
+    if seed is not None and not isinstance(seed, np.random.Generator):
+        seed = integer(seed, "seed", 0)
     if not 0 < real(confidence, "confidence") < 1:
         raise ValueError(f"Expected 0 < confidence < 1, got {confidence}.")
     given = {"pred": pred, "target": target, "baseline": baseline, "weight": weight, "mask": mask}

@@ -29,6 +29,10 @@ class Metric(abc.ABC):
     #: None if the metric is no score to optimise.
     higher_is_better: ClassVar[bool | None] = None
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        # A frozen dataclass guards only its own fields in a subclass that adds none.
+        raise dataclasses.FrozenInstanceError(f"cannot assign to field {name!r}")
+
     @property
     @abc.abstractmethod
     def _tallies(self) -> Mapping[str, Tally]: ...
