@@ -35,7 +35,7 @@ def check(xp: Backend, valid: Array, message: str) -> Array | None:
     """`valid`, or None if it is known to hold everywhere."""
     if not xp.is_readable(valid):
         return valid
-    if not bool(xp.all(valid)):
+    if not xp.to_numpy(valid).all():  # torch's own is many times slower
         raise ValueError(message)
     return None
 

@@ -48,7 +48,8 @@ def elastic_net(params: Any, *, l1: float = 1.0, l2: float = 1.0) -> Array:
     l1, l2 = number(l1, "l1"), number(l2, "l2")
 
     def formula(xp: Backend, x: Array, _: None) -> Terms:
-        return l1 * xp.abs(x) + l2 * xp.square(x), lambda: l1 * xp.sign(x) + 2 * l2 * x
+        losses = xp.add_product(xp.scale(xp.abs(x), l1), l2, xp.square(x))
+        return losses, lambda: xp.add_product(xp.scale(xp.sign(x), l1), 2 * l2, x)
 
     return _total(params, formula)
 

@@ -179,6 +179,11 @@ class Operations(Backend):
         return checkpoint(function, *inputs, use_reentrant=False, preserve_rng_state=False)
 
     def log_softmax(self, x: Tensor, axis: int, labels: Tensor | None = None) -> Softmax:
+        if labels is not None and torch.compiler.is_compiling():
+            # The gradient of a gather fills an array of zeros, which Inductor cannot fuse away.
+            top = x.detach().amax(axis, True)
+            true = self.keep(self.is_label(labels, x, axis), x).sum(axis, True)
+            return Softmax(true - top - (x - top).exp().sum(axis, True).log())
         logs = x.log_softmax(axis)
         return Softmax(logs if labels is None else logs.gather(axis, labels))
 

@@ -12,7 +12,7 @@ import numpy as np
 from keras.src.backend.common import get_keras_mask, set_keras_mask
 from keras.src.losses.loss import reduce_weighted_values, squeeze_or_expand_to_same_rank
 
-from lossmith._backends import Array, Backend, find_backend
+from lossmith._backends import Array, Backend, find_backend, unwrap
 from lossmith._backends.autograph import unconverted
 from lossmith._backends.blocks import as_factors
 from lossmith._inputs import both, precision_of, resolve_axis, shapes_agree, without
@@ -30,7 +30,7 @@ def tensors(y_true: Any, y_pred: Any) -> tuple[Backend, Array, Array]:
 def as_tensor(value: Any) -> Array:
     if keras.ops.is_tensor(value) and not hasattr(value, "assign"):
         return value
-    tensor = keras.ops.convert_to_tensor(value)
+    tensor = keras.ops.convert_to_tensor(unwrap(value))
     return tensor.read_value() if hasattr(tensor, "read_value") else tensor  # Keras lets a tf.Variable pass
 
 

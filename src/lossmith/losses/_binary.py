@@ -108,7 +108,10 @@ def binary_log_loss(
         return losses, lambda: negative / (1 - probs) - positive / probs
     return (
         _log_loss(xp, positive, negative, log_probability(xp, probs), log_complement(xp, probs)),
-        lambda: negative * log_probability_slope(xp, 1 - probs) - positive * log_probability_slope(xp, probs),
+        lambda: xp.deduct(
+            xp.scale(log_probability_slope(xp, 1 - probs), negative),
+            xp.scale(log_probability_slope(xp, probs), positive),
+        ),
     )
 
 

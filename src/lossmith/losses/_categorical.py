@@ -96,7 +96,7 @@ def _probabilities_of_label(xp: Backend, probs: Array, label: Array, *, axis: in
 
 def _probabilities_of_distribution(xp: Backend, probs: Array, target: Array, *, axis: int) -> Terms:
     losses, _ = _logs_of_distribution(xp, log_probability(xp, probs), target, axis=axis)
-    return losses, lambda: (target * log_probability_slope(xp, probs), -1)
+    return losses, lambda: (xp.scale(log_probability_slope(xp, probs), target), -1)
 
 
 def _picked_logs(xp: Backend, log_p: Array, label: Array, *, axis: int) -> Terms:

@@ -50,8 +50,10 @@ def _sigmoid_focal(xp: Backend, logits: Array, target: Array, *, gamma: float, a
     focus, miss = binary_focus(xp, yes, no, target, gamma, alpha)
 
     def slope() -> Array:
-        log_miss_slope = (1 - 2 * target) * yes * no * log_probability_slope(xp, miss)
-        return focus * ((1 - target) * yes - target * no + gamma * xp.weigh(log_miss_slope, log_loss))
+        miss_slope = xp.scale(xp.scale(gamma - 2 * gamma * target, yes), no)
+        log_focus_slope = xp.scale(miss_slope, log_probability_slope(xp, miss))
+        log_loss_slope = xp.deduct(xp.scale(1 - target, yes), xp.scale(no, target))
+        return xp.scale(xp.add_weighed(log_loss_slope, log_focus_slope, log_loss), focus)
 
     return focus * log_loss, slope
 
@@ -60,7 +62,7 @@ def binary_focus(
     xp: Backend, yes: Array, no: Array, target: Array, gamma: float, alpha: float | None
 ) -> tuple[Array, Array]:
     """The factor on the log loss, and the probability given to the wrong answer."""
-    miss = target * no + (1 - target) * yes
+    miss = xp.add_product(xp.scale(1 - target, yes), target, no)
     focus = power(xp, miss, gamma)
     return focus if alpha is None else focus * (alpha * target + (1 - alpha) * (1 - target)), miss
 

@@ -63,7 +63,7 @@ def binary_hinge(
     excess, active = ramp(xp, margin - sign * scores, steep)
     if squared:
         return Square(excess), lambda: (sign * excess, -2)
-    return excess, lambda: (sign * active(), -1)
+    return excess, lambda: (xp.scale(active(), sign), -1)
 
 
 @loss_function
@@ -77,8 +77,8 @@ def soft_margin(scores: Array, target: Array, **options: Unpack[Reduce]) -> Arra
 
 
 def logistic_margin(xp: Backend, scores: Array, sign: Array) -> Terms:
-    shortfall = -sign * scores
-    return xp.softplus(shortfall), lambda: (sign * xp.sigmoid(shortfall), -1)
+    shortfall = xp.scale(sign * scores, -1)
+    return xp.softplus(shortfall), lambda: (xp.scale(xp.sigmoid(shortfall), sign), -1)
 
 
 @loss_function

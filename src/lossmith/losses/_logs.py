@@ -27,7 +27,7 @@ def log_probability_slope(xp: Backend, p: Array) -> Array:
 def log_complement(xp: Backend, p: Array) -> Array:
     """log(1 - p), accurate for small p."""
     uncertain = xp.step(1 - p)
-    return xp.log1p(-uncertain * p) + (1 - uncertain) * math.log(smallest_normal(xp, p))
+    return xp.add_product(xp.log1p(xp.scale(-p, uncertain)), math.log(smallest_normal(xp, p)), 1 - uncertain)
 
 
 def power(xp: Backend, base: Array, exponent: Array | float) -> Array:

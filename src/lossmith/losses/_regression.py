@@ -99,9 +99,8 @@ def log_cosh_error(xp: Backend, pred: Array, target: Array) -> Terms:
     error = pred - target
     near = xp.clip(error, -_LINEAR_BEYOND, _LINEAR_BEYOND)
     # cosh(x) = 1 + 2 sinh(x / 2)^2 keeps small errors from rounding away.
-    half = xp.sinh(0.5 * near)
-    excess = xp.scale(2 * half, half)
-    losses = xp.log1p(excess) + xp.abs(error - near)
+    excess = xp.scale(xp.square(xp.sinh(0.5 * near)), 2)
+    losses = xp.add_product(xp.log1p(excess), 1, xp.abs(xp.deduct(error, near)))
     return losses, lambda: xp.sinh(near) / (1 + excess)
 
 
