@@ -22,7 +22,12 @@ def fit(device):
             metrics=[metric(host.metrics)] if metric else None,
         )
         size = len(data[0]) // STEPS
-        return lambda: list(model.fit(*data, batch_size=size, shuffle=False, verbose=0).history.values())
+
+        def run():
+            logs = model.fit(*data, batch_size=size, shuffle=False, verbose=0).history
+            return logs.pop("loss"), *logs.values()
+
+        return run
 
     def accuracy(module):
         if module is keras.metrics:

@@ -66,8 +66,11 @@ def _require_equal_results(race, contestants):
     for name, work in contestants.items():
         results = [_on_host(x) for x in work()]
         expected = expected or results
+        if results is expected:
+            continue
         for result, wanted in zip(results, expected, strict=True):
-            if not np.abs(result - wanted).max() <= race.tolerance * np.abs(wanted).max():
+            room = race.tolerance * np.abs(wanted[np.isfinite(wanted)]).max(initial=0)
+            if not np.allclose(result, wanted, rtol=0, atol=room, equal_nan=True):
                 raise AssertionError(f"{race.name}: {name} disagrees with {next(iter(contestants))}")
 
 
