@@ -82,8 +82,9 @@ def torch_core(device):
 def torch_drop_ins(device, compiled=False):
     warnings.filterwarnings("ignore", "reduction: 'mean' divides")
     wrap = partial(torch.compile, dynamic=False) if compiled else lambda loss: loss
-    # The last two have groups of their own.
-    rows = [call for call in CALLS if call.function not in ("ctc_loss", "linear_cross_entropy")]
+    # The first two have groups of their own. Compiled, torch's own third disagrees with its eager self here.
+    left_out = ["ctc_loss", "linear_cross_entropy", *["multilabel_margin_loss"] * compiled]
+    rows = [call for call in CALLS if call.function not in left_out]
     for call in _first_of_each(rows, lambda call: call.function):
         for size, shape in _sizes(call, dict(list(SIZES.items())[:2]) if compiled else None):
             made = call.make(shape, np.random.default_rng(0))

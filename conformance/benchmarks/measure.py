@@ -53,6 +53,7 @@ def run(race, device):
     contestants = race.peers | race.ours
     _require_equal_results(race, contestants)
     gc.collect()
+    gc.freeze()  # so that later collections need not walk the frameworks' objects
     times = _median_times(contestants, device)
     peer = min(race.peers, key=times.get, default=None)
     sized = peer and (device == "cuda" or times[peer] > SIZED_FROM)
@@ -109,6 +110,7 @@ def _median_times(contestants, device):
 
 def _peak_bytes(work, device):
     """How far one call raises the memory in use; None on a CPU without Linux's counters."""
+    gc.collect()
     if device == "cuda":
         torch.cuda.reset_peak_memory_stats()
         before = torch.cuda.memory_allocated()

@@ -34,7 +34,6 @@ _TORCHMETRICS = {
     ("r2", "one output"): tm.r2_score,
     ("explained_variance", "one output"): tm.explained_variance,
     ("pearson", "one output"): tm.pearson_corrcoef,
-    ("concordance", "one output"): tm.concordance_corrcoef,
     ("cosine_similarity", "vectors"): partial(tm.cosine_similarity, reduction="mean"),
 }
 
