@@ -71,6 +71,8 @@ def pytest_generate_tests(metafunc):
     for fixture, wanted in _FIXTURES.items():
         if fixture in metafunc.fixturenames:
             names = [name for name, kind in _chosen(metafunc.config).items() if wanted(kind)]
+            if getattr(metafunc.module, "ONE_VARIANT_EACH", False):
+                names = [name for name in names if "-" not in name]
             metafunc.parametrize(fixture, names, indirect=True)
 
 

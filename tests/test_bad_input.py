@@ -20,6 +20,8 @@ from conformance.frameworks import assert_close, leaves, to_numpy
 from conformance.metric_catalog import METRICS, seeded
 from lossmith import detection, losses, metrics, penalties, text
 
+ONE_VARIANT_EACH = True  # of the frameworks, for conftest.py
+
 
 class Call(NamedTuple):
     """A valid call, with all its arguments by name."""

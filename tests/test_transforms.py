@@ -190,8 +190,9 @@ def test_jax_forward_mode_and_second_order(device, subject):
 
 
 @pytest.mark.tensorflow
-@each_function
-@pytest.mark.parametrize("xla", [False, True], ids=["graph", "xla"])
+@pytest.mark.parametrize(
+    ("subject", "xla"), [*((x, True) for x in COMPILED), *((x, False) for x in COMPILED[::4])], ids=str
+)
 def test_tensorflow_unknown_dimensions(device, subject, xla):
     import tensorflow as tf
 

@@ -16,7 +16,7 @@ import torch
 
 SECONDS_PER_RACE = 0.4
 LEAST_ROUNDS, LEAST_ROUNDS_OF_SLOW_WORK = 7, 3
-SLOW_ROUND = 0.6  # seconds
+SLOW_ROUND = 1.5  # seconds
 SECONDS_PER_SAMPLE = 0.003
 SIZED_FROM = 0.015  # seconds; quicker work needs too little memory to measure
 
