@@ -10,6 +10,7 @@ from typing import is_typeddict
 
 import lossmith.keras
 import lossmith.torch
+from conformance.benchmarks import report
 from conformance.catalog import ONE_OF_EACH
 from conformance.departures import DEPARTURES
 from conformance.metric_catalog import METRICS
@@ -21,7 +22,7 @@ DOCS = Path(__file__).parents[1] / "docs"
 
 
 def _table(*rows):
-    return "".join(f"| {' | '.join(row)} |\n" for row in [rows[0], ["---"] * len(rows[0]), *rows[1:]])
+    return report.table(rows)
 
 
 def _shown(value):

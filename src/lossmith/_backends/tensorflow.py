@@ -142,7 +142,7 @@ class TensorFlow(Backend):
         return tf.ensure_shape(stacked, (replicas, *x.shape))
 
     def evaluate(self, kernel: Kernel, operands: Sequence[Array], axis: int | None, divisor: Any) -> Array:
-        on_host = self.prefers_numpy and all(self.is_readable(x) for x in operands if x is not None)
+        on_host = all(self.is_readable(x) for x in operands if x is not None)
         result = tensorflow_eager.evaluate(kernel, operands, axis, divisor) if on_host else None
         return self.evaluate_whole(kernel, operands, axis, divisor) if result is None else result
 

@@ -11,7 +11,7 @@ from lossmith._backends.backend import Backend
 from lossmith._backends.blocks import Index, block_of, partition, run_blocks
 from lossmith._backends.terms import Array, Kernel, Slope
 from lossmith._backends.torch_in_place import BLOCK
-from lossmith._backends.torch_namespace import PLAIN, is_eager_cpu, needs_replay, replay
+from lossmith._backends.torch_namespace import PLAIN, outgrows_fast_path, replay
 
 BLOCK_SIZE_PER_THREAD = 1 << 18
 MAX_BLOCK_SIZE = 1 << 20
@@ -58,7 +58,7 @@ class _OnePass(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
         buffer, *operands = ctx.saved_tensors
-        if needs_replay(upstream) or not is_eager_cpu(upstream):
+        if outgrows_fast_path(upstream):
             gradient = replayed(ctx.job, operands, upstream)
         else:
             if ctx.spent:  # the first backward over this retained graph gave the buffer away

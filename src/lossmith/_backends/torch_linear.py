@@ -8,7 +8,7 @@ from torch import Tensor
 
 from lossmith._backends.terms import Array, Kernel, Layer
 from lossmith._backends.torch_executor import large_buffer, run
-from lossmith._backends.torch_namespace import PLAIN, is_eager_cpu, needs_replay, replay
+from lossmith._backends.torch_namespace import PLAIN, outgrows_fast_path, replay
 
 _Job = tuple[Kernel, Sequence[Array], Sequence[Array], float | None]
 
@@ -38,7 +38,7 @@ class _Fused(torch.autograd.Function):
         job, layer = _unpack(ctx, tensors)
         kernel, rows, shared, divisor = job
         gradients, ctx.gradients = ctx.gradients, None  # so that autograd takes them without a copy
-        if needs_replay(upstream) or not is_eager_cpu(upstream):
+        if outgrows_fast_path(upstream):
             gradients = replay(
                 lambda *parts: PLAIN.evaluate_layer(kernel, Layer(*parts), rows, shared, divisor),
                 layer,

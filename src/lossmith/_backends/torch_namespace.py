@@ -46,6 +46,11 @@ def needs_replay(upstream: Tensor) -> bool:
     )
 
 
+def outgrows_fast_path(upstream: Tensor) -> bool:
+    """Whether a gradient that was found eagerly on the CPU cannot serve this backward pass."""
+    return needs_replay(upstream) or not is_eager_cpu(upstream)
+
+
 def replay(function: Callable[..., Tensor], inputs: Sequence[Array], upstream: Tensor) -> list[Array]:
     """The gradients of `inputs`, by plain autograd through `function`."""
     higher_order = torch.is_grad_enabled()

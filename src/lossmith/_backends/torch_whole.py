@@ -13,7 +13,7 @@ from lossmith._backends.numpy import NUMPY, in_fast_layout
 from lossmith._backends.terms import Array
 from lossmith._backends.torch_executor import Job, replayed, savable
 from lossmith._backends.torch_in_place import BLOCK
-from lossmith._backends.torch_namespace import PLAIN, is_eager_cpu, needs_replay
+from lossmith._backends.torch_namespace import PLAIN, outgrows_fast_path
 
 
 def on_numpy(job: Job, operands: Sequence[Array]) -> Array:
@@ -76,7 +76,7 @@ class _Tiny(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
         gradient, ctx.gradient = ctx.gradient, None
-        if needs_replay(upstream) or not is_eager_cpu(upstream):
+        if outgrows_fast_path(upstream):
             gradient = replayed(ctx.job, ctx.saved_tensors, upstream)
         else:
             if gradient is None:  # the first pass over this retained graph gave it away
@@ -100,7 +100,7 @@ class _Whole(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
         slope, factor, *operands = ctx.saved_tensors
-        if needs_replay(upstream) or not is_eager_cpu(upstream):
+        if outgrows_fast_path(upstream):
             gradient = replayed(ctx.job, operands, upstream)
         else:
             if ctx.spent:

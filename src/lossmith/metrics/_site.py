@@ -38,13 +38,6 @@ class Site(NamedTuple):
         source = backend_of(value)
         if source is not None and source is not self.xp:
             value = source.to_numpy(unwrap(value))
-        if (
-            type(value) is np.ndarray
-            and self.xp is NUMPY
-            and value.dtype.kind in "biuf"
-            and value.dtype.isnative
-        ):
-            return value
         return convert(self.xp, value, self.like, name)
 
     def fetch_batch(self, inputs: Inputs, takes_dict: bool = False) -> Inputs:
